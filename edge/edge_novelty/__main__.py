@@ -1,0 +1,3 @@
+from edge_novelty.cli import main
+
+main()

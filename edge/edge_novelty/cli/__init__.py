@@ -1,0 +1,57 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from edge_novelty.cli import measuring, operating, preparing, watching
+from edge_novelty.errors import NoveltyError
+from novelty_models.errors import ModelError
+from novelty_streams.errors import StreamError
+
+app = typer.Typer(
+    help="Tells a moving camera what is different since it last came by.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (watching, operating, preparing, measuring):
+    app.add_typer(group.app)
+
+
+class _ToStandardError(logging.Handler):
+    """Looks the stream up each time, since a progress bar replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr)
+
+
+def _arguments() -> int:
+    try:
+        return app(prog_name="edge-novelty", standalone_mode=False) or 0
+    except typer.Abort:
+        return 130
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # typer does not export its usage error
+            raise
+        hint = "" if "Usage:" in error.format_message() else " See --help."
+        print(error.format_message() + hint, file=sys.stderr)
+        return 2
+
+
+def main() -> None:
+    # OpenBLAS starts a spinning thread for each core as it loads, before anything can limit it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    for package in ("edge_novelty", "novelty_models", "novelty_streams"):
+        logging.getLogger(package).addHandler(_ToStandardError())
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        sys.exit(_arguments())
+    except (NoveltyError, ModelError, StreamError) as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"{error.filename or 'A file or socket'}: {error.strerror or error}. Check the path, its permissions and the disk.")

@@ -1,0 +1,185 @@
+"""Looking after a daemon and its memory."""
+
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Context, Option, Typer
+
+from edge_novelty.choices import Mode
+from edge_novelty.cli import options
+from edge_novelty.cli.options import print_result
+from edge_novelty.errors import NoveltyError
+
+app, control, memory = Typer(), Typer(no_args_is_help=True), Typer(no_args_is_help=True)
+app.add_typer(control, name="control")
+app.add_typer(memory, name="memory", help="Show, check, back up or copy a memory. A daemon may be running on it.")
+
+FindingId = Annotated[str, Argument(metavar="FINDING")]
+StoredMemory = Annotated[Path, Option("--memory", metavar="DIR", help="The folder of the memory.")]
+
+
+def _unix_seconds(text: str) -> float:
+    try:
+        return float(text) if text.replace(".", "", 1).isdecimal() else datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
+    except ValueError:
+        raise BadParameter("write Unix seconds, or a time such as 2027-03-14T13:00.") from None
+
+
+@control.callback()
+def _choose_daemon(
+    context: Context,
+    endpoint: options.Control = None,
+    folder: options.MemoryFolder = None,
+    keys: options.Keys = None,
+    token_file: options.TokenFile = None,
+) -> None:
+    """Command a running daemon, or with --memory one that is stopped."""
+    context.obj = endpoint, folder, keys, token_file
+
+
+def _call(context: Context, command: str, **arguments: Any) -> Any:
+    from edge_novelty.client import Client
+
+    return Client(*context.obj).call(command, **arguments)
+
+
+def _add_plain(name: str, summary: str) -> None:
+    @control.command(name, help=summary)
+    def command(context: Context) -> None:
+        print_result(_call(context, name))
+
+
+_add_plain("status", "Print the daemon's status, or a stopped memory's summary.")
+_add_plain("findings", "List the open findings.")
+_add_plain("places", "List each place's last verdict.")
+_add_plain("pause", "Drop every frame until `resume`.")
+_add_plain("resume", "Go on after `pause`.")
+
+
+@control.command("mode")
+def _mode(context: Context, mode: Mode) -> None:
+    """Change the mode."""
+    print_result(_call(context, "mode", mode=mode))
+
+
+@control.command()
+def accept(context: Context, finding: FindingId) -> None:
+    """Make a finding normal from now on."""
+    print_result(_call(context, "accept", finding=finding))
+
+
+@control.command()
+def ignore(
+    context: Context,
+    what: Annotated[str, Argument(metavar="FINDING|PLACE")],
+    area: Annotated[
+        tuple[float, float, float, float] | None,
+        Option(metavar="LEFT TOP RIGHT BOTTOM", help="With a place: shares of its first view, from 0 to 1."),
+    ] = None,
+) -> None:
+    """Never report anything again where a finding is, or in an area of a place: a screen, say."""
+    print_result(_call(context, "ignore_area", place=what, area=area) if area else _call(context, "ignore", finding=what))
+
+
+@control.command()
+def forget(
+    context: Context,
+    place: Annotated[str | None, Argument(metavar="[PLACE]")] = None,
+    start: Annotated[float | None, Option("--from", metavar="TIME", parser=_unix_seconds, help="Local time, or Unix seconds.")] = None,
+    end: Annotated[float | None, Option("--to", metavar="TIME", parser=_unix_seconds)] = None,
+) -> None:
+    """Erase a place, or a span of time, from the disk."""
+    print_result(_call(context, "forget", place=place, start=start, end=end))
+
+
+@control.command()
+def pictures(context: Context, finding: FindingId, out: Annotated[Path, Option(metavar="DIR")] = Path()) -> None:
+    """Save a finding's pictures as FINDING.then.jpg and FINDING.now.jpg."""
+    fetched = _call(context, "pictures", finding=finding)
+    out.mkdir(parents=True, exist_ok=True)
+    for name in ("then", "now"):
+        if fetched[name]:
+            (path := out / f"{finding}.{name}.jpg").write_bytes(fetched[name])
+            print(path)
+
+
+@memory.command()
+def show(folder: StoredMemory) -> None:
+    """Print what it holds."""
+    from edge_novelty.memory.database import Database
+    from edge_novelty.memory.inspection import summary
+
+    with closing(Database(folder)) as database:
+        print_result(summary(database))
+
+
+@memory.command()
+def check(folder: StoredMemory) -> None:
+    """Read every page, picture and event."""
+    from edge_novelty.memory.database import Database
+    from edge_novelty.memory.inspection import check
+
+    with closing(Database(folder)) as database:
+        check(database)
+    print(f"The memory in {folder} is whole.")
+
+
+@memory.command("copy", help="The same as backup: a copy for a second robot.")
+@memory.command()
+def backup(folder: StoredMemory, destination: Annotated[Path, Argument(help="A new folder.")]) -> None:
+    """Make a consistent copy. To restore it, run with --memory DESTINATION."""
+    from edge_novelty.memory.database import Database, back_up
+
+    with closing(Database(folder)) as database:
+        back_up(database, destination)
+    print(f"Copied {folder} to {destination}.")
+
+
+@memory.command("filter")
+def _filter(folder: StoredMemory, out: Annotated[Path, Option(metavar="FILE.png")], kind: options.FilterOption = None) -> None:
+    """Draw the patches that a filter has learned."""
+    from edge_novelty.memory.database import Database
+    from edge_novelty.pictures import patch_sheet
+    from edge_novelty.pipeline.glances import stored_filter
+    from edge_novelty.settings import load_settings
+    from novelty_streams.images import write_image
+
+    settings = load_settings(filter=kind)
+    with closing(Database(folder)) as database:
+        learned = stored_filter(database, settings.filter, "calibrated") or stored_filter(database, settings.filter, "paper")
+    if learned is None or not len(prototypes := learned.model.prototypes()):
+        raise NoveltyError(f"{folder} holds nothing learned by the {settings.filter} filter. Run with --filter {settings.filter} first.")
+    write_image(out, patch_sheet(prototypes))
+    print_result(learned.model.size)
+
+
+@app.command()
+def view(
+    endpoint: options.Control = None,
+    folder: options.MemoryFolder = None,
+    listen: Annotated[str, Option(metavar="HOST:PORT", help="Where the page is served.")] = "127.0.0.1:8556",
+    keys: options.Keys = None,
+    token_file: options.TokenFile = None,
+) -> None:
+    """Serve a review page over a running daemon or a stored memory."""
+    from edge_novelty.client import Client
+    from edge_novelty.review.server import serve
+
+    serve(Client(endpoint, folder, keys, token_file), listen)
+
+
+@app.command()
+def report(
+    folder: StoredMemory,
+    out: Annotated[Path, Option(metavar="FILE.html")] = Path("report.html"),
+    number: Annotated[int | None, Option("--pass", help="By default, the last that made a visit.")] = None,
+) -> None:
+    """Write one self-contained HTML file about a pass."""
+    from edge_novelty.memory.database import Database
+    from edge_novelty.review.report import write_report
+
+    with closing(Database(folder)) as database:
+        write_report(database, out, number)
+    print(out)

@@ -1,0 +1,54 @@
+"""One way to command a memory, whether or not a daemon is running on it."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from edge_novelty import commands
+from edge_novelty.daemon.access import announced_endpoint, find_token
+from edge_novelty.errors import NoveltyError
+from edge_novelty.memory.database import Database, is_in_use
+from edge_novelty.memory.store import Memory
+from novelty_streams.control import ControlClient
+from novelty_streams.messages import DEFAULT_CONTROL, Message
+
+_FORGET_TIMEOUT_S = 300
+
+
+@dataclass(frozen=True)
+class Client:
+    control: str | None = None
+    memory: Path | None = None
+    keys: Path | None = None
+    token_file: Path | None = None
+
+    def call(self, command: str, **arguments: Any) -> Any:
+        request = commands.parse({"command": command, **arguments})
+        if self.memory and self.control:
+            raise NoveltyError("Give either --control or --memory, not both.")
+        if not self.memory:
+            return self._ask(self.control or DEFAULT_CONTROL, command, arguments)
+        if is_in_use(self.memory) and (endpoint := announced_endpoint(self.memory)):
+            return self._ask(endpoint, command, arguments)
+        with closing(Database(self.memory)) as database:
+            if command in commands.READING:
+                return commands.read(database, request)
+        with closing(Memory(self.memory)) as memory:
+            return _without_daemon(memory, request)
+
+    def _ask(self, endpoint: str, command: str, arguments: Message) -> Any:
+        with closing(ControlClient(endpoint, keys=self.keys)) as client:
+            if command not in commands.PUBLIC:
+                client.token = self.token_file.read_text().strip() if self.token_file else find_token(endpoint, self.keys)
+                client.timeout_s = _FORGET_TIMEOUT_S if command == "forget" else 15
+            return client.call(command, **arguments)
+
+
+def _without_daemon(memory: Memory, request: commands.Request) -> Message:
+    if isinstance(request, commands.SetMode):
+        memory.must_commit([], lambda: memory.database.set_fact("next_mode", request.mode))
+        return {"mode": request.mode, "applies_to": "the next run, unless it names a mode"}
+    if isinstance(request, commands.Decide | commands.IgnoreArea | commands.Forget):
+        return commands.change(memory, request)[0]
+    raise NoveltyError(f"No daemon is running on {memory.database.folder}, and `{request.command}` needs one.")

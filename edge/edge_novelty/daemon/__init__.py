@@ -1,0 +1,1 @@
+"""The process around a Watcher: threads, sockets, signals and status."""

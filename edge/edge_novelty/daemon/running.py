@@ -1,0 +1,170 @@
+"""Opens what a run needs, cheapest refusal first, and closes it all whatever happens."""
+
+import logging
+import os
+import re
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import platformdirs
+
+from edge_novelty.daemon import access, systemd
+from edge_novelty.daemon.outputs import EventFile, Narrator, Outbox, Output, print_json
+from edge_novelty.errors import NoveltyError
+from edge_novelty.memory import log
+from edge_novelty.memory.database import Database
+from edge_novelty.progress import progress
+from edge_novelty.settings import Settings
+from novelty_streams.control import ControlServer
+from novelty_streams.messages import DEFAULT_CONTROL, DEFAULT_PUBLISH, Message
+from novelty_streams.publisher import Publisher
+from novelty_streams.sources import CameraFormat, LiveSource, Recording, SourceOptions, open_source, without_secrets
+
+if TYPE_CHECKING:
+    from edge_novelty.daemon.loop import Daemon
+    from edge_novelty.watcher import Watcher
+
+_EXIT_WITHIN_S = 2.5
+_log = logging.getLogger(__name__)
+
+
+def source_options(settings: Settings) -> SourceOptions:
+    return SourceOptions(CameraFormat(**settings.capture.model_dump()), settings.topic, settings.security)
+
+
+def _folder_name(text: str) -> str:
+    return re.sub(r"[^\w-]", lambda found: f"%{ord(found[0]):02x}", text)
+
+
+def default_memory(camera: str) -> Path:
+    return platformdirs.user_data_path("edge-novelty") / _folder_name(camera)
+
+
+def _with_defaults(settings: Settings, source: LiveSource | Recording) -> Settings:
+    name = without_secrets(settings.source or "")
+    if isinstance(source, Recording):
+        if not settings.memory:
+            _log.info("Using a temporary memory. Pass --memory DIR to keep what is learned.")
+        return settings
+    camera = settings.camera or re.sub(r"\W+", "-", name.removeprefix("/dev/")).strip("-")[:100]
+    endpoints = {"publish": settings.publish or DEFAULT_PUBLISH, "control": settings.control or DEFAULT_CONTROL}
+    return settings.model_copy(update={"camera": camera, "memory": settings.memory or default_memory(camera), **endpoints})
+
+
+def _stop_on_signals(stop: threading.Event) -> None:
+    def begin_stopping(*_: object) -> None:
+        stop.set()
+        # Everything published is committed, so cutting short a compilation or a stuck read loses nothing.
+        deadline = threading.Timer(_EXIT_WITHIN_S, os._exit, [0])
+        deadline.daemon = True
+        deadline.start()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, begin_stopping)
+
+
+def _to_standard_output(output: Output, stop: threading.Event) -> Output:
+    def write(content: Message) -> None:
+        try:
+            output(content)
+        except BrokenPipeError:  # its reader has had enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            stop.set()
+
+    return write
+
+
+def _report_to_broker(stack: ExitStack, watcher: "Watcher", outbox: Outbox) -> Callable[[], str | None]:
+    """Returns a way to ask for the link's state."""
+    mqtt, memory = watcher.settings.mqtt, watcher.memory
+    if not mqtt.url:
+        return lambda: None
+    from novelty_streams.mqtt import Broker, MqttReporter
+
+    password = mqtt.password and mqtt.password.get_secret_value()
+    broker = Broker(mqtt.url.get_secret_value(), mqtt.device or socket.gethostname(), mqtt.prefix, mqtt.username, password or None, mqtt.ca_file)
+    replay = partial(log.replay, stack.enter_context(closing(Database(memory.database.folder))))
+    reporter = MqttReporter(broker, memory.camera, replay, memory.database.folder / "mqtt-cursor", memory.last_seq)
+    stack.callback(reporter.close)
+    outbox.outputs.append(reporter.publish)
+    return lambda: reporter.state
+
+
+def _take_queued_mode(watcher: "Watcher") -> None:
+    """A mode set while no daemon ran holds for the next run, unless that names its own."""
+    database = watcher.memory.database
+    if mode := database.fact("next_mode"):
+        watcher.memory.commit([], lambda: database.set_fact("next_mode", None))
+        if "mode" not in watcher.settings.model_fields_set:
+            watcher.set_mode(mode)
+
+
+def _keep_reporting(stack: ExitStack, daemon: "Daemon", outbox: Outbox, publisher: Publisher | None) -> None:
+    done = threading.Event()
+    joined = publisher.someone_joined if publisher else bool
+    thread = threading.Thread(target=daemon.report_status, args=(joined, done), name="status", daemon=True)
+    thread.start()
+    stack.callback(lambda: outbox.send([daemon.status()]))
+    stack.callback(thread.join)
+    stack.callback(done.set)
+
+
+def run(settings: Settings, events: str | None, video: Path | None) -> None:
+    if not settings.source:
+        raise NoveltyError("Name a source, such as --source /dev/video0, a video or a folder of photos.")
+    stop, outbox, narrator = threading.Event(), Outbox(), Narrator()
+    _stop_on_signals(stop)
+    with ExitStack() as stack:
+        source = open_source(settings.source, source_options(settings))
+        if isinstance(source, LiveSource):
+            stack.callback(source.close)
+            source.probe()
+        settings = _with_defaults(settings, source)
+        outbox.outputs.append(_to_standard_output(print_json if events == "-" else narrator, stop))
+        if events not in (None, "-"):
+            outbox.outputs.append(stack.enter_context(closing(EventFile(Path(events or "")))))
+        from edge_novelty.daemon.loop import Daemon
+        from edge_novelty.daemon.video import AnnotatedVideo
+        from edge_novelty.watcher import Watcher
+
+        recorder = video and stack.enter_context(closing(AnnotatedVideo(video)))
+        watcher = stack.enter_context(Watcher(config=settings))
+        publisher = stack.enter_context(closing(Publisher(settings.publish, settings.security))) if settings.publish else None
+        control = ControlServer(settings.control, settings.security) if settings.control else None
+        outbox.outputs += [publisher.publish] if publisher else []
+        _take_queued_mode(watcher)
+        broker_state = _report_to_broker(stack, watcher, outbox)
+        endpoint = control.endpoint if control else None
+        daemon = stack.enter_context(closing(Daemon(watcher, outbox, stop, access.announce(watcher.memory.database.folder, endpoint))))
+        daemon.extra_status = lambda: {"control": endpoint, "mqtt": broker_state()}
+        if control:
+            stack.callback(control.close)
+            control.serve(daemon.answer)
+
+        def after_each() -> None:
+            if recorder:
+                recorder.add(daemon.picture(), watcher.attention.clock_s)
+
+        if isinstance(source, LiveSource):
+            daemon.source = source
+            watcher.warm_up()
+            source.start()
+            _log.info("Watching %s in %s mode. Memory: %s. Events: %s.", source.name, watcher.mode, settings.memory, settings.publish)
+        _keep_reporting(stack, daemon, outbox, publisher)
+        systemd.notify("READY=1")
+        try:
+            if isinstance(source, LiveSource):
+                daemon.follow(source, after_each)
+            else:
+                stop.wait(0.3 if publisher else 0)  # for subscribers that are already waiting to connect
+                daemon.replay(progress(source.frames, "Frames", source.length), after_each)
+        finally:
+            if events != "-":
+                print(narrator.summary(watcher.attention.frames, watcher.looks, daemon.status()["open_findings"]), flush=True)

@@ -1,0 +1,42 @@
+"""Builds the engine that the settings ask for."""
+
+import logging
+
+import numpy as np
+
+from novelty_models.arrays import resized
+from novelty_models.attention.saliency import salient_patches, shrunk
+from novelty_models.filters import NoveltyFilter
+from novelty_models.geometry.registration import Registration
+from novelty_models.views import working_image
+from edge_novelty.settings import Settings
+from edge_novelty.weights import prepare_encoder, weights_folder
+from novelty_models.deep.encoder import DamagedEncoderError
+from novelty_models.deep.engine import DeepEngine
+from novelty_models.engine import SHIPPED_MODELS, Engine
+from novelty_models.runtime import Runtime
+
+_log = logging.getLogger(__name__)
+
+
+def warm_up(engine: Engine, settings: Settings) -> None:
+    picture = resized(np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8), (480, 640))
+    patches = salient_patches(shrunk(picture))
+    NoveltyFilter(settings.filter, settings.filter_preset).learn(patches.vectors)
+    view = engine.view(working_image(picture))
+    engine.compare([Registration(view, view)])
+
+
+def build_engine(settings: Settings) -> Engine:
+    folder = weights_folder(settings.weights, settings.memory and settings.memory / "weights")
+    runtime = Runtime(settings.threads, settings.provider, engine_cache=folder / "tensorrt")
+    models = settings.models or SHIPPED_MODELS
+    if settings.engine == "paper":
+        from novelty_models.paper.engine import PaperEngine
+
+        return PaperEngine(runtime, models)
+    try:
+        return DeepEngine(prepare_encoder(folder, settings.offline), runtime, models)
+    except DamagedEncoderError:
+        _log.warning("The encoder in %s is damaged. Building it again.", folder)
+        return DeepEngine(prepare_encoder(folder, settings.offline, again=True), runtime, models)

@@ -1,0 +1,2 @@
+class NoveltyError(Exception):
+    """A refusal. The message names the cause and the remedy."""

@@ -1,0 +1,170 @@
+"""Which place is this? A global shortlist, token matches, then the order in which places were met."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from edge_novelty.memory.hints import Hint
+from edge_novelty.memory.views import StoredView, ViewStore
+from novelty_models.arrays import Floats, Mask
+from novelty_models.geometry.registration import Registration
+from novelty_models.runtime import Runtime
+from novelty_models.views import View
+
+REFERENCES = 5
+_SHORTLIST, _NEIGHBOURHOOD = 6, 5
+# Places are numbered as they were first met, so the next look is mostly a few numbers on.
+_STEP_ODDS = {-3: 0.01, -2: 0.03, -1: 0.08, 0: 0.25, 1: 0.35, 2: 0.17, 3: 0.07, 4: 0.04}
+_JUMP_ODDS, _SHARPNESS = 0.004, 8
+_SURE_SCORE, _LOWEST_SCORE = 0.30, 0.03
+_SHORTEST_LAP_S, _DWELL_S, _DWELL_SHIFT = 5.0, 3.0, 0.04
+
+
+@dataclass(frozen=True)
+class Match:
+    stored: StoredView
+    registration: Registration
+
+    @property
+    def score(self) -> float:
+        return self.registration.score
+
+
+@dataclass(frozen=True)
+class Recognition:
+    outcome: Literal["known", "new", "doubtful"]
+    nearby: list[Match] = field(default_factory=list)  # the views that show this place, the best first
+
+    @property
+    def references(self) -> list[Match]:
+        """The best views, and always the one that founded the place: later ones may have holes."""
+        best = self.nearby[0].stored.place
+        founder = min((match for match in self.nearby if match.stored.place == best), key=lambda match: match.stored.id)
+        chosen = self.nearby[:REFERENCES]
+        return chosen if founder in chosen else [*chosen[:-1], founder]
+
+
+class Recogniser:
+    def __init__(self, views: ViewStore, runtime: Runtime, pose_radius_m: float) -> None:
+        self._views, self._runtime, self._pose_radius_m = views, runtime, pose_radius_m
+        self._belief: dict[int, float] = {}
+        self._own = _OwnViews()
+        self._stranger_score: float | None = None
+        self._known_run = 0
+
+    def stored(self, view_id: int, clock_s: float) -> None:
+        self._own.add(view_id, clock_s)
+
+    def _allowed(self, hint: Hint) -> Mask:
+        index = self._views.index
+        allowed: Mask = np.ones(len(index), bool)
+        if hint.waypoint is not None:
+            allowed &= np.equal(index["waypoint"], hint.waypoint) | np.equal(index["waypoint"], None)  # type: ignore[call-overload]
+        if not np.isnan(hint.x_m):
+            allowed &= ~(np.linalg.norm(index["position"] - hint[1:], axis=1) > self._pose_radius_m)
+        return allowed
+
+    def _match(self, view: View, ids: list[int], matches: dict[int, Match]) -> None:
+        stored = [each for view_id in dict.fromkeys(ids) if view_id not in matches and (each := self._views.get(view_id))]
+        fresh = [Match(each, Registration(view, each.view)) for each in stored]
+        self._runtime.map(lambda match: match.score, fresh)
+        matches.update({match.stored.id: match for match in fresh})
+
+    def _likest(self, likeness: Floats, places: range, most: int = 1) -> list[int]:
+        """The eligible views of each place that are most like the query."""
+        index, ids = self._views.index, []
+        near = np.flatnonzero((index["place"] >= places.start) & (index["place"] < places.stop) & np.isfinite(likeness))
+        near = near[np.argsort(-likeness[near], kind="stable")]
+        for place in places:
+            ids += index["id"][near[index["place"][near] == place][:most]].tolist()
+        return ids
+
+    def recognise(self, view: View, hint: Hint, clock_s: float) -> Recognition:
+        index = self._views.index
+        if not len(index):
+            return Recognition("new")
+        likeness, allowed = index.descriptors @ view.descriptor, self._allowed(hint)
+        recent = self._own.not_yet_left(index["id"], likeness, clock_s)
+        matches: dict[int, Match] = {}
+        standing = self._standing_at(view, recent & allowed, clock_s, matches)
+        likeness[~allowed | (recent & (index["place"] != standing))] = -np.inf
+        shortlist = np.argsort(-likeness, kind="stable")[:_SHORTLIST]
+        ids = index["id"][shortlist[np.isfinite(likeness[shortlist])]].tolist()
+        if self._belief:
+            last = max(self._belief, key=self._belief.__getitem__)
+            ids += self._likest(likeness, range(last, last + 3))
+        self._match(view, ids, matches)
+        if not matches:
+            return Recognition("new")
+        prior = self._prior()
+        best = max(matches.values(), key=lambda match: self._odds(match, prior))
+        place = best.stored.place
+        own = [view_id for view_id in index.of_place(place)[:1] if np.isfinite(likeness[index["id"] == view_id][0])]
+        self._match(view, own + self._likest(likeness, range(place - 1, place + 2), most=2), matches)
+        return self._decide(list(matches.values()), prior, hint, standing is not None)
+
+    def _standing_at(self, view: View, recent: Mask, clock_s: float, matches: dict[int, Match]) -> int | None:
+        """The place of the latest view of this pass, if the camera has not moved from it."""
+        if not recent.any() or not (latest := self._views.get(int(self._views.index["id"][recent][-1]))):
+            return None
+        registration = Registration(view, latest.view)
+        dwelling = registration.shift < _DWELL_SHIFT and registration.score > _SURE_SCORE
+        if not (registration.still or (dwelling and self._own.age_s(latest.id, clock_s) >= _DWELL_S)):
+            return None
+        matches[latest.id] = Match(latest, registration)
+        return latest.place
+
+    def _prior(self) -> dict[int, float]:
+        prior: dict[int, float] = defaultdict(float)
+        for place, belief in self._belief.items():
+            for step, odds in _STEP_ODDS.items():
+                prior[place + step] += belief * odds
+        return prior
+
+    @staticmethod
+    def _odds(match: Match, prior: dict[int, float]) -> float:
+        return float((match.score + 0.01) ** _SHARPNESS * (prior[match.stored.place] + _JUMP_ODDS))
+
+    def _decide(self, matches: list[Match], prior: dict[int, float], hint: Hint, standing: bool) -> Recognition:
+        odds: dict[int, float] = defaultdict(float)
+        for match in matches:
+            odds[match.stored.place] = max(odds[match.stored.place], self._odds(match, prior))
+        best = max(matches, key=lambda match: self._odds(match, prior))
+        place, total = best.stored.place, sum(odds.values())
+        near = [match for match in matches if abs(match.stored.place - place) <= _NEIGHBOURHOOD]
+        strangers = [match.score for match in matches if match not in near]
+        expected = sum(prior[place + step] for step in (-1, 0, 1))
+        share = sum(value for other, value in odds.items() if abs(other - place) <= _NEIGHBOURHOOD) / total
+        if hasattr(self, "trace"):
+            self.trace.append((place, best.score, strangers, expected, share, max(m.score for m in near)))
+        outcome: Literal["known", "new", "doubtful"] = "known" if standing or best.score > 0.1 else "new"
+        self._belief = {other: value / total for other, value in odds.items()}
+        others = [m for m in matches if m is not best and m.score >= (0.4 if m in near else 0.85) * best.score]
+        return Recognition(outcome, [best, *sorted(others, key=lambda match: -match.score)])
+
+
+class _OwnViews:
+    """The views stored in this pass. One may serve as a reference once the camera has left it and come back."""
+
+    def __init__(self) -> None:
+        self._ids, self._stored_s, self._lowest = np.zeros(0, int), np.zeros(0), np.zeros(0)
+
+    def add(self, view_id: int, clock_s: float) -> None:
+        self._ids, self._stored_s = np.append(self._ids, view_id), np.append(self._stored_s, clock_s)
+        self._lowest = np.append(self._lowest, 1.0)
+
+    def age_s(self, view_id: int, clock_s: float) -> float:
+        return float(clock_s - self._stored_s[self._ids == view_id][-1])
+
+    def not_yet_left(self, ids: Floats, likeness: Floats, clock_s: float) -> Mask:
+        """Over the index's rows. Going by likeness instead of by time makes it proof against speed and clock jumps."""
+        rows = np.minimum(ids.searchsorted(self._ids), len(ids) - 1)
+        kept = ids[rows] == self._ids
+        rows, self._ids, self._stored_s = rows[kept], self._ids[kept], self._stored_s[kept]
+        self._lowest = np.minimum(self._lowest[kept], likeness[rows])
+        returned = (likeness[rows] > (1 + self._lowest) / 2) & (self._lowest < 0.6)
+        recent = np.zeros(len(ids), bool)
+        recent[rows] = ~returned | (clock_s - self._stored_s < _SHORTEST_LAP_S)
+        return recent

@@ -1,0 +1,1 @@
+"""Findings for people: a live page and a self-contained report."""

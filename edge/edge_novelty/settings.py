@@ -1,0 +1,134 @@
+"""Every setting, its default, and the settings file."""
+
+import difflib
+import math
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tomli
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, ValidationError, ValidationInfo
+
+from edge_novelty.choices import EngineName, FilterName, Mode, ProviderName
+from edge_novelty.errors import NoveltyError
+from novelty_streams.sockets import Security
+
+_LARGEST_FILE_BYTES = 2**20
+
+
+def _ordered(box: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
+    if not (0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1):
+        raise ValueError("write it as [left, top, right, bottom], in shares of the frame from 0 to 1")
+    return box
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return Path((info.context or {}).get("folder", "")) / path.expanduser()
+
+
+Area = Annotated[tuple[float, float, float, float], AfterValidator(_ordered)]
+Location = Annotated[Path, AfterValidator(_beside_the_file)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class CaptureSettings(_Section):
+    width: int | None = Field(None, gt=0)
+    height: int | None = Field(None, gt=0)
+    fps: float | None = Field(None, gt=0)
+    fourcc: str | None = Field(None, min_length=4, max_length=4)
+    pipeline: str | None = None
+
+
+class MqttSettings(_Section):
+    url: SecretStr | None = None
+    device: str | None = None
+    prefix: str = Field("edge-novelty", pattern=r"^[^+#\x00]+$")
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: Location | None = None
+
+
+class Settings(_Section):
+    source: str | None = None
+    topic: str | None = None
+    camera: str | None = Field(None, min_length=1, max_length=100)
+    memory: Location | None = None
+    quota_bytes: int = Field(2 * 10**9, ge=20 * 10**6)
+
+    mode: Mode = "auto"
+    engine: EngineName = "deep"
+    filter: FilterName = "ipca"
+    filter_preset: Literal["calibrated", "paper"] = "calibrated"
+    sensitivity: float = Field(0.5, ge=0, le=1)
+    ignore: list[Area] = Field(default_factory=list)
+    pose_radius_m: float = Field(5.0, gt=0)
+
+    provider: ProviderName = "auto"
+    threads: int | None = Field(None, ge=1, le=256)
+    max_looks_per_s: float = Field(8.0, gt=0)
+    cpu_limit_cores: float | None = Field(None, gt=0)
+    weights: Location | None = None
+    models: Location | None = None
+    offline: bool = False
+
+    publish: str | None = None
+    control: str | None = None
+    keys: Location | None = None
+    allow_unencrypted_network: bool = False
+    capture: CaptureSettings = CaptureSettings()
+    mqtt: MqttSettings = MqttSettings()
+
+    @property
+    def security(self) -> Security:
+        return Security(self.keys, self.allow_unencrypted_network)
+
+    @property
+    def threshold(self) -> float:
+        """The probability above which a pixel is changed: 0.5 by default, 0.98 and 0.02 at the extremes."""
+        return 1 / (1 + math.exp(8 * (self.sensitivity - 0.5)))
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> str:
+    """The first problem, in a line. It never repeats a value, which may be a password."""
+    problem = error.errors()[0]
+    name = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        return f"{name}: {problem['msg'].removeprefix('Value error, ')}."
+    known = []
+    for key, field in model.model_fields.items():
+        section = field.default if isinstance(field.default, BaseModel) else None
+        known += [f"{key}.{inner}" for inner in type(section).model_fields] if section else [key]
+    close = difflib.get_close_matches(name, known, 1) or difflib.get_close_matches(str(problem["loc"][-1]), known, 1)
+    return f"{name!r} is unknown. " + (f"Did you mean {close[0]!r}?" if close else "Remove it, or see docs/settings.md.")
+
+
+def read_text(path: Path, largest_bytes: int) -> str:
+    try:
+        if path.stat().st_size > largest_bytes:
+            raise NoveltyError(f"{path} is over the limit of {largest_bytes} bytes. Check that it is the right file.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise NoveltyError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+    except UnicodeDecodeError:
+        raise NoveltyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _from_file(path: Path) -> dict[str, Any]:
+    try:
+        written = tomli.loads(read_text(path, _LARGEST_FILE_BYTES))
+        return Settings.model_validate(written, context={"folder": path.parent}).model_dump(exclude_unset=True)
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        raise NoveltyError(f"{path} is not TOML: {error}. Text needs quotes, and a path with \\ single ones.") from None
+    except ValidationError as error:
+        raise NoveltyError(f"In {path}, the setting {explain(error, Settings)}") from None
+
+
+def load_settings(config: Path | str | None = None, **overrides: Any) -> Settings:
+    """The defaults, then the file, then the overrides that are not None."""
+    given = {name: value for name, value in overrides.items() if value is not None}
+    try:
+        return Settings.model_validate((_from_file(Path(config)) if config else {}) | given)
+    except ValidationError as error:
+        raise NoveltyError(f"The setting {explain(error, Settings)}") from None

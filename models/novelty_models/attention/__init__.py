@@ -1,0 +1,1 @@
+"""What runs on every frame before the filters: the quality gate and saliency."""

@@ -1,0 +1,53 @@
+"""Encode, register, measure, classify."""
+
+import hashlib
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from novelty_models.arrays import Image
+from novelty_models.deep.encoder import LAYERS, Encoder, EncoderFiles, Projection
+from novelty_models.deep.evidence import RECIPE, head_inputs, measure, query_inputs
+from novelty_models.engine import SHIPPED_MODELS, Comparison
+from novelty_models.errors import ModelError
+from novelty_models.geometry.registration import Registration
+from novelty_models.runtime import Runtime
+from novelty_models.views import View
+
+HEAD_FILE, PROJECTION_FILE = "head.onnx", "projection.npz"
+
+
+def _token_tag(projection: Projection) -> str:
+    return f"dinov2-small{LAYERS}-{hashlib.sha256(projection.axes.tobytes()).hexdigest()[:16]}"
+
+
+def head_recipe(projection: Projection) -> str:
+    return f"{RECIPE}/{_token_tag(projection)}"
+
+
+class DeepEngine:
+    def __init__(self, files: EncoderFiles, runtime: Runtime, models: Path = SHIPPED_MODELS) -> None:
+        self.runtime = runtime
+        self._head = runtime.session(models / HEAD_FILE)
+        try:
+            self._projection = Projection.load(models / PROJECTION_FILE)
+        except (EOFError, KeyError, OSError, ValueError, zipfile.BadZipFile):
+            raise ModelError(f"{models / PROJECTION_FILE} is missing or damaged. Copy it along with {HEAD_FILE}.") from None
+        if self._head.get_modelmeta().custom_metadata_map.get("recipe") != head_recipe(self._projection):
+            raise ModelError(f"{models / HEAD_FILE} was made for other features. Run `edge-novelty train` again.")
+        self._encoder = Encoder(files, runtime)
+        self.tag, self.provider = _token_tag(self._projection), self._encoder.provider
+
+    def view(self, image: Image) -> View:
+        return self._projection.view(image, self._encoder.encode(image))
+
+    def compare(self, registrations: Sequence[Registration]) -> Comparison:
+        own = query_inputs(registrations[0].query)
+        evidence = self.runtime.map(measure, registrations)
+        (logits,) = self._head.run(None, {name: array[None] for name, array in head_inputs(*own, evidence).items()})
+        witnesses = np.sum([each.observed for each in evidence], axis=0, dtype=np.int16)
+        odds = np.exp(logits[0] - logits[0].max(axis=0))
+        _, appeared, missing = odds * ((witnesses > 0) / odds.sum(axis=0))
+        return Comparison(appeared, missing, witnesses)

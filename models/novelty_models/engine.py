@@ -1,0 +1,50 @@
+"""What the daemon and `segment` ask of an engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+import numpy as np
+
+from novelty_models.arrays import Floats, Image, Ints
+from novelty_models.geometry.registration import Registration
+from novelty_models.runtime import Runtime
+from novelty_models.views import View
+
+SHIPPED_MODELS = Path(__file__).parent / "shipped"
+
+Change = Literal["appeared", "missing"]
+Changes = Literal["appeared", "missing", "both"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """In the query's cells. What no reference observed has probability zero."""
+
+    appeared: Floats
+    missing: Floats
+    witnesses: Ints  # how many references observed each cell
+
+    def probability(self, changes: Changes) -> Floats:
+        if changes == "both":
+            return np.minimum(self.appeared + self.missing, 1)
+        return self.appeared if changes == "appeared" else self.missing
+
+
+class Engine(Protocol):
+    runtime: Runtime
+
+    @property
+    def tag(self) -> str:
+        """Names the weights and recipe behind a view's tokens. Tokens under another tag are not comparable."""
+
+    @property
+    def provider(self) -> str:
+        """The execution provider really in use."""
+
+    def view(self, image: Image) -> View:
+        """`image` is a working image."""
+
+    def compare(self, registrations: Sequence[Registration]) -> Comparison:
+        """One query against its references, the best first."""

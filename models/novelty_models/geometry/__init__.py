@@ -1,0 +1,1 @@
+"""Where one view lies in another."""

@@ -1,0 +1,1 @@
+"""Fits the shipped models. Needs the `train` extra."""

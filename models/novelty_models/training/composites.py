@@ -1,0 +1,206 @@
+"""Pastes things into the pictures of a stage, and says what each shows that another does not.
+
+Being pasted must tell nothing: the same things are pasted into every picture, into one visit's, into
+one picture, and elsewhere in the others, so only a comparison with the references gives the label.
+"""
+
+from dataclasses import dataclass
+from enum import IntFlag
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from novelty_models.arrays import Floats, Image, Ints, Mask, resized, resized_mask
+from novelty_models.geometry.registration import identity_map, transformed, warp_mask
+from novelty_models.training.corpus import Corpus, Photo
+from novelty_models.training.light import relit, smooth_noise
+from novelty_models.training.stages import Shot, Stage
+from novelty_models.views import CELLS_PER_TOKEN, TOKEN_PX
+
+UNCHANGED, APPEARED, MISSING, UNSCORED = 0, 1, 2, 255
+_CELLS_PER_PX = CELLS_PER_TOKEN / TOKEN_PX
+
+
+class Relation(IntFlag):
+    """What one reference says of a query's cell."""
+
+    SEES = 1
+    LACKS = 2  # the thing that the query has here
+    HAS_EXTRA = 4
+    DOUBTS = 8
+
+
+def labels(relations: Image) -> Image:
+    """From (references, height, width). One reference that has a thing makes it known; only all can miss it."""
+    sees = (relations & Relation.SEES) > 0
+
+    def share(flag: Relation) -> Floats:
+        agreeing: Floats = (sees & ((relations & flag) > 0)).sum(axis=0) / np.maximum(sees.sum(axis=0), 1)
+        return agreeing
+
+    result = np.full(relations.shape[1:], UNCHANGED, np.uint8)
+    extra = share(Relation.HAS_EXTRA)
+    result[extra > 0.6] = UNSCORED
+    result[extra == 1] = MISSING
+    result[share(Relation.LACKS) == 1] = APPEARED
+    unseen_thing = ~sees.any(axis=0) & ((relations & Relation.LACKS) > 0).all(axis=0)
+    result[(share(Relation.DOUBTS) > 0) | unseen_thing] = UNSCORED
+    return result
+
+
+@dataclass(frozen=True)
+class _Thing:
+    cutout: Photo
+    centre: Floats  # in the world's unit square
+    size: float  # the root of its area, as a share of the first picture's
+    present: Mask  # by shot
+
+
+def _cropped(image: Image, mask: Mask) -> Photo:
+    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    return Photo(image[y : y + height, x : x + width], mask[y : y + height, x : x + width].astype(np.uint8) * 255)
+
+
+def _movers(photo: Photo) -> list[Photo]:
+    """The people and cars that lie whole in a scene's frame."""
+    count, ids, stats, _ = cv2.connectedComponentsWithStats((photo.mask > 200).astype(np.uint8))
+    inside = (stats[:, :2] > 2).all(axis=1) & (stats[:, :2] + stats[:, 2:4] < np.subtract(ids.shape[::-1], 2)).all(axis=1)
+    return [_cropped(photo.image, ids == at) for at in range(1, count) if inside[at] and stats[at, 4] > 700]
+
+
+class Props:
+    """What there is to paste."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._objects = [_cropped(photo.image, photo.mask > 200) for photo in corpus.objects]
+        movers = [[mover for photo in scene for mover in _movers(photo)] for scene in corpus.scenes]
+        self._movers = [group for group in movers if group]
+        passes = [photos for route in corpus.routes for photos in route]
+        self._backdrops = [photo for photos in (corpus.objects, *corpus.places, *passes) for photo in photos]
+
+    def thing(self, random: Generator) -> Photo:
+        moves = self._movers and random.random() < 0.25
+        pool = self._movers[random.integers(len(self._movers))] if moves else self._objects
+        cutout = pool[random.integers(len(pool))]
+        flip = random.choice([1, -1])
+        channels = random.permutation(3) if random.random() < 0.3 else np.arange(3)
+        return Photo(np.ascontiguousarray(cutout.image[:, ::flip, channels]), cutout.mask[:, ::flip].copy())
+
+    def structure(self, random: Generator) -> Photo:
+        """A piece of another place, ragged or blocky: a wall that was built, a heap of rubble."""
+        image = self._backdrops[random.integers(len(self._backdrops))].image
+        height, width = (np.array(image.shape[:2]) * random.uniform(0.4, 1, 2)).astype(int)
+        top, left = random.integers(image.shape[0] - height + 1), random.integers(image.shape[1] - width + 1)
+        if random.random() < 0.5:
+            radius = np.linalg.norm(identity_map((64, 64)) / 32 - 1, axis=2)
+            mask = resized(radius + 0.15 * smooth_noise(random, (64, 64), 7), (height, width)) < 0.85
+        else:
+            skyline = np.repeat(random.uniform(0, 0.5, 4), width // 4 + 1)[:width]
+            mask = np.linspace(0, 1, height)[:, None] > skyline
+        return _cropped(image[top : top + height, left : left + width], mask)
+
+
+def _things(random: Generator, stage: Stage, props: Props) -> list[_Thing]:
+    visits = np.array([shot.visit for shot in stage.shots])
+    alone = np.eye(len(visits), dtype=bool)
+    patterns = [visits >= 0] * random.integers(1, 5)
+    patterns += [visits == visit for visit in (0, 1) for _ in range(random.integers(0, 3))]
+    patterns += [random.random(len(visits)) < 0.5 for _ in range(random.integers(0, 2))]
+    patterns += [row for row in alone for _ in range(random.choice([0, 0, 1, 1, 2]))]
+    things: list[_Thing] = []
+    for present in patterns:
+        centre, size = random.uniform([0.03, 0.12], [0.97, 0.95]), np.exp(random.uniform(np.log(0.035), np.log(0.27)))
+        cutout, trick = props.thing(random), random.random()
+        if things and trick < 0.3:
+            other = things[random.integers(len(things))]
+            if trick < 0.2 and np.linalg.norm(centre - other.centre) > 1.3 * other.size + 3 * stage.parallax + 0.05:
+                cutout, size = other.cutout, other.size
+            elif not (other.present & present).any():
+                centre, size = other.centre + random.normal(0, 0.3 * other.size, 2), other.size
+        things.append(_Thing(cutout, centre, size, present))
+    if random.random() < 0.3:
+        options = [visits == 0, visits == 1, visits == 0, visits == 1, visits >= 0]
+        for _ in range(random.integers(1, 6)):
+            centre, size = random.uniform([0, 0.3], [1, 0.85]), random.uniform(0.2, 0.55)
+            things.append(_Thing(props.structure(random), centre, size, options[random.integers(len(options))]))
+    return sorted(things, key=lambda thing: -thing.size)
+
+
+def _placed(random: Generator, thing: _Thing, shot: Shot, first: Shot, stray: Floats) -> tuple[Image, Floats]:
+    """The thing's colours and opacity in a shot."""
+    cross = thing.centre + 0.01 * np.array([[0, 0], [1, 0], [0, 1]])
+    here, there = transformed(cross, shot.from_world), transformed(cross, first.from_world)
+    stretch = (here[1:] - here[0]).T @ np.linalg.inv((there[1:] - there[0]).T)
+    zoom = float(np.clip(np.sqrt(abs(np.linalg.det(stretch))), 0.4, 2.5))
+    scale = zoom * thing.size * np.sqrt(shot.mask.size / np.count_nonzero(thing.cutout.mask))
+    shape = np.clip(np.array(thing.cutout.mask.shape) * scale, 3, 900).astype(int)
+    linear = 0.5 * (stretch / zoom + np.eye(2)) + random.normal(0, min(float(np.abs(stray).sum()) * 2, 0.05), (2, 2))
+    move = np.column_stack([linear, here[0] + stray * shot.mask.shape[::-1] - linear @ (shape[::-1] / 2)])
+    size = shot.mask.shape[::-1]
+    colours = cv2.warpAffine(resized(thing.cutout.image, tuple(shape)), move, size, borderMode=cv2.BORDER_REPLICATE)
+    opacity = cv2.warpAffine(resized(thing.cutout.mask, tuple(shape)), move, size)
+    return colours, cv2.GaussianBlur(opacity, (0, 0), random.uniform(0.3, 0.9)).astype(np.float32) / 255
+
+
+def _paste(random: Generator, image: Image, colours: Image, opacity: Floats, blend: float) -> Image:
+    """`blend` is how far the thing takes on the brightness and cast of what it covers."""
+    covered = (opacity > 0.5).astype(np.uint8)
+    if not covered.any():
+        return image
+    behind, own, whole = (np.add(cv2.mean(*area)[:3], 12) for area in ((image, covered), (colours, covered), (image,)))
+    gain = (np.sqrt(behind * whole).mean() / own.mean() * whole / whole.mean()) ** blend * np.exp(random.normal(0, 0.08))
+    mixing = np.diag(gain)
+    if np.abs(image[::16, ::16].astype(int) - image[::16, ::16, :1]).mean() < 1.5:  # a monochrome camera
+        mixing = np.tile(gain / 3, (3, 1))
+    return cv2.blendLinear(cv2.transform(colours, mixing), image, opacity, 1 - opacity)
+
+
+@dataclass(frozen=True)
+class Composite:
+    shot: Shot
+    image: Image
+    outlines: Mask  # (things, height, width) in cells: where each thing is, or would be
+    present: Mask  # by thing
+    on_top: Ints  # in cells: the thing in view, or -1
+
+    def relation_to(self, reference: "Composite") -> Image:
+        """Relation flags for this picture's cells."""
+        shape = self.on_top.shape
+        zoom = np.diag([_CELLS_PER_PX, _CELLS_PER_PX, 1])
+        homography = zoom @ reference.shot.from_world @ np.linalg.inv(zoom @ self.shot.from_world)
+        where = transformed(identity_map((shape[0], shape[1])), homography)
+        in_view = np.bincount(reference.on_top.ravel() + 1, minlength=len(self.present) + 1)[1:]
+        shown = in_view / np.maximum(self.outlines.sum(axis=(1, 2)), 1)
+        ours, theirs = (resized(each.shot.mask, shape) for each in (self, reference))
+        bare, real = self.on_top < 0, ours > 200
+        theirs_real = warp_mask((theirs > 200) & (reference.on_top < 0), where)
+        lingers = (real & theirs_real).sum() > 0.45 * (real | theirs_real).sum()  # someone who stood still
+        half_hidden = reference.present & (shown < 0.25)
+        flags = {
+            Relation.SEES: warp_mask(np.ones(shape, bool), where),
+            Relation.LACKS: np.where(bare, real, ~reference.present[self.on_top]),
+            Relation.HAS_EXTRA: self.outlines[reference.present & ~self.present & ~half_hidden].any(axis=0) | theirs_real,
+            Relation.DOUBTS: np.where(bare, (abs(ours - 128.0) < 30) | (real & lingers), half_hidden[self.on_top]),
+        }
+        return np.bitwise_or.reduce([cells * np.uint8(flag) for flag, cells in flags.items()])  # type: ignore[no-any-return]
+
+
+def compose(random: Generator, stage: Stage, props: Props) -> list[Composite]:
+    things = _things(random, stage, props)
+    blends, depths = random.uniform(0.1, 0.9, len(things)), random.normal(0, 1, len(things))
+    sideways = random.normal(0, stage.parallax, (2, 2)) * [1, 0.3]
+    composites = []
+    for index, shot in enumerate(stage.shots):
+        image, shape = shot.image, tuple(round(side * _CELLS_PER_PX) for side in shot.mask.shape)
+        baseline = sideways[shot.visit] + random.normal(0, stage.parallax / 3, 2)
+        outlines, on_top = np.zeros((len(things), *shape), bool), np.full(shape, -1)
+        for at, thing in enumerate(things):
+            colours, opacity = _placed(random, thing, shot, stage.shots[0], baseline * depths[at])
+            outlines[at] = resized_mask(opacity > 0.5, shape)
+            if thing.present[index]:
+                image = _paste(random, image, colours, opacity, blends[at])
+                on_top[outlines[at]] = at
+        present = np.array([thing.present[index] for thing in things])
+        composites.append(Composite(shot, relit(random, image, stage.relight), outlines, present, on_top))
+    return composites

@@ -1,0 +1,111 @@
+"""A picture prepared for comparison with others.
+
+A view lies on a grid of about 432 tokens at the picture's aspect ratio. Each token covers 8x8 cells;
+registration, evidence and masks are all in cells.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from novelty_models.arrays import Floats, Image, Ints, Mask, Shape, grown, resized, unit_rows
+from novelty_models.geometry import sift
+
+TOKENS, CELLS_PER_TOKEN, TOKEN_PX = 432, 8, 14
+_FEWEST_TOKENS_A_SIDE = 4
+_CORNER_ZOOM, _CORNERS = 1.5, 350
+
+
+def token_grid(shape: Shape) -> tuple[int, int]:
+    rows = round((TOKENS * shape[0] / shape[1]) ** 0.5)
+    rows = min(max(rows, _FEWEST_TOKENS_A_SIDE), TOKENS // _FEWEST_TOKENS_A_SIDE)
+    return rows, round(TOKENS / rows)
+
+
+def working_image(bgr: Image) -> Image:
+    """The picture at 14 pixels a token. Engines see this and the memory stores it; it is its own working image."""
+    rows, columns = token_grid(bgr.shape)
+    return resized(bgr, (rows * TOKEN_PX, columns * TOKEN_PX))
+
+
+def contrast_normalised(grey: Image) -> Image:
+    """Local structure without the light: 128 is the local mean, and 48 levels a local standard deviation."""
+    values = grey.astype(np.float32)
+    detail = values - cv2.blur(values, (11, 11))
+    spread = cv2.sqrt(cv2.blur(detail * detail, (11, 11)) + 12)
+    structure: Image = np.clip(detail / spread * 48 + 128, 0, 255).astype(np.uint8)
+    return structure
+
+
+@dataclass(frozen=True)
+class Corners:
+    points: Floats  # (n, 2) as x, y in cells
+    descriptors: Floats  # (n, 128), unit length
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """`tokens` is int8 (rows, columns, layers, length), the last layer the most abstract."""
+
+    image: Image
+    tokens: Ints
+    unobserved: Mask | None = None  # cells that this view says nothing about
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        return self.tokens.shape[0], self.tokens.shape[1]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.grid[0] * CELLS_PER_TOKEN, self.grid[1] * CELLS_PER_TOKEN
+
+    @cached_property
+    def layers(self) -> Floats:
+        """(layers, tokens, length), unit length."""
+        by_layer = self.tokens.reshape(-1, *self.tokens.shape[2:]).transpose(1, 0, 2)
+        return unit_rows(np.ascontiguousarray(by_layer, np.float32))
+
+    @cached_property
+    def matching_tokens(self) -> Floats:
+        """(tokens, length), unit length: the last two layers together. One tells places apart, one bears seasons."""
+        return unit_rows(np.hstack(list(self.layers[-2:])))
+
+    @cached_property
+    def descriptor(self) -> Floats:
+        """Unit length: what the view holds, wherever in it. Shortlists places."""
+        tokens = self.matching_tokens[self.observed_tokens] if self.observed_tokens.any() else self.matching_tokens
+        return unit_rows(tokens.mean(axis=0))
+
+    @cached_property
+    def observed_tokens(self) -> Mask:
+        """(tokens,)"""
+        middle = np.s_[CELLS_PER_TOKEN // 2 :: CELLS_PER_TOKEN]
+        return np.ones(self.grid, bool).ravel() if self.unobserved is None else ~self.unobserved[middle, middle].ravel()
+
+    @cached_property
+    def cells(self) -> Image:
+        """uint8 (height, width, 4): L, a, b and the contrast-normalised L."""
+        lab = cv2.cvtColor(resized(self.image, self.shape), cv2.COLOR_BGR2Lab)
+        return np.dstack([lab, contrast_normalised(lab[..., 0])])
+
+    @cached_property
+    def structure(self) -> Image:
+        return np.ascontiguousarray(self.cells[..., 3])
+
+    @cached_property
+    def corners(self) -> Corners:
+        shape = [round(side * _CORNER_ZOOM) for side in self.shape]
+        grey = resized(cv2.cvtColor(self.image, cv2.COLOR_BGR2GRAY), tuple(shape))
+        allowed = None if self.unobserved is None else resized(~grown(self.unobserved, 2) * np.uint8(1), grey.shape)
+        found = cv2.goodFeaturesToTrack(grey, _CORNERS, 0.002, 6, mask=allowed)
+        points = np.zeros((0, 2), np.int32) if found is None else found.reshape(-1, 2).astype(np.int32)
+        root_sift = unit_rows(np.sqrt(sift.describe(grey, points, cell_px=5).astype(np.float32)))
+        return Corners(((points + 0.5) / _CORNER_ZOOM - 0.5).astype(np.float32), root_sift)
+
+
+def quantised(tokens: Floats) -> Ints:
+    """Only a token's direction matters, so each uses the whole int8 range."""
+    levels: Ints = np.round(tokens * (127 / np.maximum(np.abs(tokens).max(axis=-1, keepdims=True), 1e-9)))
+    return levels.astype(np.int8)

@@ -1,0 +1,107 @@
+"""Picture files and arrays, to and from upright 8-bit BGR."""
+
+import io
+import warnings
+from datetime import datetime
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import ExifTags, Image
+
+from novelty_streams.errors import StreamError
+from novelty_streams.frames import MOST_PIXELS, Pixels, check_size
+
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1", b"ftyphevc")
+_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "GIF")
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".heic", ".heif"}
+
+
+def to_bgr(pixels: Pixels) -> Pixels:
+    """From grey, BGR or BGRA. Deeper pictures (thermal, 12-bit) seldom fill their range, so they are stretched."""
+    if pixels.dtype.kind not in "uif" or not pixels.size or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or pixels.ndim < 2:
+        raise StreamError(f"An image must be grey, BGR or BGRA numbers, not {pixels.dtype} of shape {pixels.shape}.")
+    check_size(pixels.shape[1], pixels.shape[0])
+    if pixels.shape[2:] == (4,):
+        pixels = pixels[..., :3]
+    if pixels.dtype != np.uint8:
+        values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
+        low, high = np.percentile(values[::4, ::4].astype(float), [0.1, 99.9])
+        np.clip(values, low, high, out=values)
+        pixels = np.asarray(cv2.normalize(values, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U))  # type: ignore[call-overload]
+    pixels = np.ascontiguousarray(pixels)
+    return pixels if pixels.shape[2:] == (3,) else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
+
+
+def _opened(file: io.BufferedIOBase) -> Image.Image:
+    """Reads the header alone, so that a small file that claims a huge picture is refused before it is decoded."""
+    formats: tuple[str, ...] = _FORMATS
+    if file.read(12)[4:] in _HEIC_BRANDS:
+        try:
+            from pillow_heif import register_heif_opener
+        except ImportError:
+            raise StreamError("HEIC needs the `heic` extra: pip install '.[heic]' in the project's folder.") from None
+        register_heif_opener()
+        formats = ("HEIF",)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            header = Image.open(file, formats=formats)
+    except Image.DecompressionBombError:
+        raise StreamError(f"It is over the limit of {MOST_PIXELS // 10**6} megapixels. Scale it down.") from None
+    except Exception:  # Pillow's parsers raise many kinds on damaged headers
+        raise StreamError("It is not a JPEG, PNG, WebP, TIFF, BMP or HEIC picture.") from None
+    check_size(*header.size)
+    return header
+
+
+def decode_image(data: bytes) -> Pixels:
+    header = _opened(io.BytesIO(data))
+    try:
+        if header.format == "HEIF":
+            pixels: Pixels | None = np.asarray(header.convert("RGB"))[..., ::-1]
+        else:
+            pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    except (cv2.error, EOFError, OSError, RuntimeError, ValueError):
+        pixels = None
+    if pixels is None:
+        raise StreamError("It is damaged or cut short.")
+    return to_bgr(pixels)
+
+
+def read_image(path: Path) -> Pixels:
+    try:
+        with path.open("rb") as file:
+            _opened(file)  # before reading all of what may be a long video
+        return decode_image(path.read_bytes())
+    except OSError as error:
+        raise StreamError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
+    except StreamError as error:
+        raise StreamError(f"Cannot read {path}. {error}") from None
+
+
+def encode_image(pixels: Pixels, suffix: str = ".jpg", quality: int = 92) -> bytes:
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, pixels, options)[1].tobytes()
+
+
+def write_image(path: Path, pixels: Pixels) -> None:
+    path.write_bytes(encode_image(pixels, path.suffix))
+
+
+def exif_time(path: Path) -> float | None:
+    """When a photo was taken, in Unix seconds. A stamp that names no zone is in this machine's."""
+    tags = ExifTags.Base
+    try:
+        with path.open("rb") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            header = _opened(file)
+            if header.format == "PNG" and "exif" not in header.info:
+                return None  # Pillow would decode the whole picture to look further
+            exif = header.getexif().get_ifd(ExifTags.IFD.Exif)
+        taken, fraction, zone = (
+            str(exif.get(tag, "")).strip("\0 :") for tag in (tags.DateTimeOriginal, tags.SubsecTimeOriginal, tags.OffsetTimeOriginal)
+        )
+        return datetime.strptime(taken + zone, "%Y:%m:%d %H:%M:%S" + "%z" * bool(zone)).timestamp() + float(f"0.{fraction}")
+    except Exception:  # no stamp, a blank one or a damaged one: all mean unstamped
+        return None

@@ -1,0 +1,161 @@
+"""V4L2, RTSP and CSI cameras, each read through a child process that is replaced when it stalls."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from abc import abstractmethod
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import cv2
+import numpy as np
+
+from novelty_streams.errors import StreamError
+from novelty_streams.frames import Frame, Pixels, check_size
+from novelty_streams.sources.live import LiveSource
+
+_FIRST_FRAME_WITHIN_S, _NEXT_FRAME_WITHIN_S = 15.0, 5.0
+_CAPTURE = [sys.executable, "-m", "novelty_streams.sources.capture"]
+_ARGUS = "nvarguscamerasrc sensor-id={sensor} ! video/x-raw(memory:NVMM),{caps} ! nvvidconv ! video/x-raw,format=BGRx"
+
+
+@dataclass(frozen=True)
+class CameraFormat:
+    width: int | None = None
+    height: int | None = None
+    fps: float | None = None
+    fourcc: str | None = None
+    pipeline: str | None = None  # GStreamer elements to use in place of the Jetson's own for csi://
+
+
+def _read_ppm(stream: IO[bytes]) -> Pixels | None:
+    _, size, _ = stream.readline(16), stream.readline(32).split(), stream.readline(16)
+    if len(size) != 2 or not all(side.isdigit() for side in size):
+        return None
+    width, height = map(int, size)
+    check_size(width, height)
+    data = stream.read(width * height * 3)
+    return np.frombuffer(data, np.uint8).reshape(height, width, 3) if data and len(data) == width * height * 3 else None
+
+
+def _frame(rgb: Pixels, time_s: float) -> Frame:
+    return Frame(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), time_s)
+
+
+class _ChildCamera(LiveSource):
+    has_sensor_noise = True  # then a frame that comes twice is a stuck buffer, not a still scene
+    _deadline_s = 0.0
+
+    @abstractmethod
+    def _command(self) -> tuple[list[str], str]:
+        """The child's arguments and standard input."""
+
+    @abstractmethod
+    def _advice(self) -> str:
+        """What to say when it gives no frames."""
+
+    def _read(self) -> None:
+        arguments, request = self._command()
+        self._deadline_s = time.monotonic() + _FIRST_FRAME_WITHIN_S
+        pipe = subprocess.PIPE
+        # Its messages are dropped because FFmpeg's repeat the URL, password and all.
+        with subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, pipesize=2**20) as child:
+            assert child.stdin and child.stdout
+            with suppress(BrokenPipeError):
+                os.write(child.stdin.fileno(), request.encode())
+            threading.Thread(target=self._watch, args=(child,), name="watchdog", daemon=True).start()
+            try:
+                self._relay(child.stdout)
+            finally:
+                child.kill()
+        if not self._closing.is_set():
+            raise StreamError(self._advice())
+
+    def _relay(self, stream: IO[bytes]) -> None:
+        previous = None
+        while (rgb := _read_ppm(stream)) is not None:
+            sample = rgb[::3, ::3].tobytes() if self.has_sensor_noise else None
+            flat = sample is not None and sample == previous and np.ptp(rgb[::8, ::8, 1]) < 8  # the gate's to report
+            if sample is None or sample != previous or flat:
+                self._deadline_s = time.monotonic() + max(_NEXT_FRAME_WITHIN_S, 3 * min(self._interval_s, 5))
+                self._offer(partial(_frame, rgb, time.time()), rgb.nbytes)
+            previous = sample
+
+    def _watch(self, child: "subprocess.Popen[bytes]") -> None:
+        while child.returncode is None and not self._closing.wait(0.2) and time.monotonic() < self._deadline_s:
+            pass
+        child.kill()
+
+    def probe(self) -> None:
+        """A local camera that gives no first frame is refused; one that is lost later is waited for."""
+        self.start()
+        while self.has_sensor_noise and not self.received:
+            if self._problem:
+                raise StreamError(self._problem)
+            time.sleep(0.02)
+
+
+class V4l2Camera(_ChildCamera):
+    def __init__(self, device: Path, wanted: CameraFormat) -> None:
+        super().__init__(str(device))
+        if not device.exists():
+            others = ", ".join(sorted(map(str, Path("/dev").glob("video*"))))
+            raise StreamError(f"There is no camera at {device}. " + (f"Try {others}." if others else "Plug one in, or name a video."))
+        if not os.access(device, os.R_OK | os.W_OK):
+            raise StreamError(f"No permission to use {device}. Run `sudo usermod -aG video $USER`, then log in again.")
+        # A camera that is plugged in again may get another number, but keeps these names.
+        links = [*sorted(Path("/dev/v4l/by-id").glob("*")), *sorted(Path("/dev/v4l/by-path").glob("*"))]
+        self._device = next((link for link in links if link.resolve() == device.resolve()), device)
+        self._wanted = wanted
+
+    def _command(self) -> tuple[list[str], str]:
+        return _CAPTURE, json.dumps({"source": str(self._device.resolve()), **asdict(self._wanted)}) + "\n"
+
+    def _advice(self) -> str:
+        if not self._device.exists():
+            return f"{self.name} is unplugged."
+        return (
+            f"{self.name} gives no frames: it is busy, or not a camera. `fuser {self.name}` shows who has it."
+            " For a Jetson's CSI camera use csi://0."
+        )
+
+
+class NetworkCamera(_ChildCamera):
+    has_sensor_noise = False  # a codec repeats a still scene exactly
+
+    def __init__(self, url: str, name: str) -> None:
+        super().__init__(name)
+        self._url = url
+
+    def _command(self) -> tuple[list[str], str]:
+        return _CAPTURE, json.dumps({"source": self._url, **asdict(CameraFormat())}) + "\n"
+
+    def _advice(self) -> str:
+        return f"{self.name} gives no frames. Check the address, the password and that the camera is on."
+
+
+class CsiCamera(_ChildCamera):
+    def __init__(self, sensor: str, wanted: CameraFormat) -> None:
+        super().__init__(f"csi://{sensor}")
+        if not sensor.isdecimal():
+            raise StreamError(f"{self.name} names no sensor. Write csi://0 or csi://1.")
+        if not shutil.which("gst-launch-1.0"):
+            raise StreamError("csi:// needs GStreamer. Run `sudo apt install gstreamer1.0-tools gstreamer1.0-plugins-good`.")
+        caps = f"width={wanted.width or 1280},height={wanted.height or 720},framerate={round(wanted.fps or 30)}/1"
+        self._elements = wanted.pipeline or _ARGUS.format(sensor=sensor, caps=caps)
+
+    def _command(self) -> tuple[list[str], str]:
+        # Frames go out on their own descriptor, since the Argus source chatters on standard output.
+        elements = f"{self._elements} ! videoconvert ! video/x-raw,format=RGB ! pnmenc ! fdsink fd=3"
+        return ["sh", "-c", 'exec gst-launch-1.0 -q "$@" 3>&1 >/dev/null', "sh", *shlex.split(elements)], ""
+
+    def _advice(self) -> str:
+        return f"{self.name} gives no frames. `gst-launch-1.0 {shlex.join(shlex.split(self._elements))} ! fakesink` shows why."
