@@ -39,7 +39,9 @@ def read_cases(listing: Path) -> list[Case]:
             problem = explain(error, Case).removeprefix(": ")
             raise NoveltyError(f"{listing}, line {number}: {problem} Write one JSON object a line.") from None
         if case.name in cases or set(case.name) & set("/\\\0"):
-            raise NoveltyError(f"{listing}, line {number}: {case.name!r} cannot name its files. Give a unique id with no slash.")
+            raise NoveltyError(
+                f"{listing}, line {number}: {case.name!r} cannot name its files. Give a unique id with no slash."
+            )
         case.query, case.truth = listing.parent / case.query, case.truth and listing.parent / case.truth
         case.references = [listing.parent / path for path in case.references]
         cases[case.name] = case

@@ -40,7 +40,9 @@ class Client:
     def _ask(self, endpoint: str, command: str, arguments: Message) -> Any:
         with closing(ControlClient(endpoint, keys=self.keys)) as client:
             if command not in commands.PUBLIC:
-                client.token = self.token_file.read_text().strip() if self.token_file else find_token(endpoint, self.keys)
+                client.token = (
+                    self.token_file.read_text().strip() if self.token_file else find_token(endpoint, self.keys)
+                )
                 client.timeout_s = _FORGET_TIMEOUT_S if command == "forget" else 15
             return client.call(command, **arguments)
 

@@ -83,7 +83,9 @@ def read(database: Database, request: Request) -> Any:
     if isinstance(request, Pictures):
         then, now = findings.then_and_now(database, request.finding)
         return {"then": None if then is None else encode_image(then), "now": encode_image(now)}
-    return {"findings": inspection.open_findings, "places": inspection.places, "status": inspection.summary}[request.command](database)
+    return {"findings": inspection.open_findings, "places": inspection.places, "status": inspection.summary}[
+        request.command
+    ](database)
 
 
 def _decide(memory: Memory, request: Decide) -> tuple[Message, list[Message]]:
@@ -104,7 +106,9 @@ def _ignore_area(memory: Memory, request: IgnoreArea) -> tuple[Message, list[Mes
     place = int(request.place.removeprefix("p"))
     if not (views := memory.views.index.of_place(place)):
         raise NoveltyError(f"There is no place {request.place}. `edge-novelty control places` lists them.")
-    area = Finding("appeared", place, 0, 0, memory.new_finding_id(), "ignored", anchors={views[0]: Anchor(request.area, 0)})
+    area = Finding(
+        "appeared", place, 0, 0, memory.new_finding_id(), "ignored", anchors={views[0]: Anchor(request.area, 0)}
+    )
     memory.must_commit([], lambda: findings.save(memory.database, area, memory.pass_number))
     memory.findings.append(area)
     return {"id": area.id, "state": area.state}, []

@@ -31,7 +31,10 @@ def _packages(_: Settings) -> Diagnosis:
     installed = [[name for name in rivals if name in versions] for rivals in _RIVALS]
     for names in installed:
         if len(names) > 1:
-            return "FAIL", f"{' and '.join(names)} overwrite each other. Run `pip uninstall {' '.join(names)}`, then `pip install {names[0]}`."
+            return (
+                "FAIL",
+                f"{' and '.join(names)} overwrite each other. Run `pip uninstall {' '.join(names)}`, then `pip install {names[0]}`.",
+            )
     return "ok", ", ".join(f"{name} {versions[name]}" for names in installed for name in names)
 
 
@@ -52,11 +55,17 @@ def _camera(settings: Settings) -> Diagnosis:
             source.start()
             frame = source.get(_FIRST_FRAME_WITHIN_S)
             if frame is None:
-                return "FAIL", str(source.health()["problem"] or f"No frame came in {_FIRST_FRAME_WITHIN_S} s. Start the sender.")
+                return "FAIL", str(
+                    source.health()["problem"] or f"No frame came in {_FIRST_FRAME_WITHIN_S} s. Start the sender."
+                )
     if frame is None or frame.image is None:
         return "FAIL", (frame and frame.problem) or "It gave no frame."
     size, fault = "{1}x{0}".format(*frame.image.shape), frame_fault(frame.image, shrunk(frame.image))
-    return ("note", f"The first frame ({size}) is {fault.replace('_', ' ')}. Check the lens and the light.") if fault else ("ok", size)
+    return (
+        ("note", f"The first frame ({size}) is {fault.replace('_', ' ')}. Check the lens and the light.")
+        if fault
+        else ("ok", size)
+    )
 
 
 def _weights(settings: Settings) -> Diagnosis:
@@ -65,7 +74,10 @@ def _weights(settings: Settings) -> Diagnosis:
     folder = weights_folder(settings.weights)
     if settings.engine == "paper" or are_prepared(folder):
         return "ok", "The paper engine needs none." if settings.engine == "paper" else str(folder)
-    return "FAIL" if settings.offline else "note", f"Not yet in {folder}. Run `edge-novelty weights` while there is a network."
+    return (
+        "FAIL" if settings.offline else "note",
+        f"Not yet in {folder}. Run `edge-novelty weights` while there is a network.",
+    )
 
 
 def _provider(settings: Settings) -> Diagnosis:
@@ -77,8 +89,14 @@ def _provider(settings: Settings) -> Diagnosis:
     try:
         provider = Runtime(1, settings.provider).session(SHIPPED_MODELS / HEAD_FILE).get_providers()[0]
     except ModelError:
-        return "FAIL", f"{settings.provider} does not work. " + (remedy if has_gpu() else "There is no NVIDIA GPU; set provider to auto.")
-    return ("note", f"The GPU is not used. {remedy}") if provider == CPU and has_gpu() and settings.provider == "auto" else ("ok", provider)
+        return "FAIL", f"{settings.provider} does not work. " + (
+            remedy if has_gpu() else "There is no NVIDIA GPU; set provider to auto."
+        )
+    return (
+        ("note", f"The GPU is not used. {remedy}")
+        if provider == CPU and has_gpu() and settings.provider == "auto"
+        else ("ok", provider)
+    )
 
 
 def _disk(settings: Settings) -> Diagnosis:
@@ -92,7 +110,10 @@ def _disk(settings: Settings) -> Diagnosis:
             used = database.used_bytes()
     free = shutil.disk_usage(existing).free
     if free + used < settings.quota_bytes:
-        return "FAIL", f"{existing} has {free / 1e9:.1f} GB free, less than the quota needs. Free some, or lower quota_bytes."
+        return (
+            "FAIL",
+            f"{existing} has {free / 1e9:.1f} GB free, less than the quota needs. Free some, or lower quota_bytes.",
+        )
     return "ok", f"{free / 1e9:.1f} GB free at {existing}"
 
 

@@ -4,17 +4,17 @@ import logging
 
 import numpy as np
 
-from novelty_models.arrays import resized
-from novelty_models.attention.saliency import salient_patches, shrunk
-from novelty_models.filters import NoveltyFilter
-from novelty_models.geometry.registration import Registration
-from novelty_models.views import working_image
 from edge_novelty.settings import Settings
 from edge_novelty.weights import prepare_encoder, weights_folder
+from novelty_models.arrays import resized
+from novelty_models.attention.saliency import salient_patches, shrunk
 from novelty_models.deep.encoder import DamagedEncoderError
 from novelty_models.deep.engine import DeepEngine
 from novelty_models.engine import SHIPPED_MODELS, Engine
+from novelty_models.filters import NoveltyFilter
+from novelty_models.geometry.registration import Registration
 from novelty_models.runtime import Runtime
+from novelty_models.views import working_image
 
 _log = logging.getLogger(__name__)
 

@@ -1,7 +1,6 @@
 """What findings and filters look like to a person."""
 
 from collections.abc import Iterable, Sequence
-
 from typing import TYPE_CHECKING
 
 import cv2
@@ -41,7 +40,9 @@ def side_by_side(*labelled: tuple[str, Image]) -> Image:
     panels = [resized(image, labelled[-1][1].shape).copy() for _, image in labelled]
     for (label, _), panel in zip(labelled, panels, strict=True):
         write_on(panel, label, 10, 24)
-    return np.hstack([np.pad(panel, [(0, 0), (6 * bool(at), 0), (0, 0)], constant_values=255) for at, panel in enumerate(panels)])
+    return np.hstack(
+        [np.pad(panel, [(0, 0), (6 * bool(at), 0), (0, 0)], constant_values=255) for at, panel in enumerate(panels)]
+    )
 
 
 def salient_points(image: Image, boxes: Iterable[Sequence[int]], novel: Iterable[bool]) -> Image:
@@ -55,7 +56,9 @@ def salient_points(image: Image, boxes: Iterable[Sequence[int]], novel: Iterable
     return drawn
 
 
-def annotated(image: Image, masks: Iterable[tuple[Mask, str]], patches: "SalientPatches", novel: Iterable[bool]) -> Image:
+def annotated(
+    image: Image, masks: Iterable[tuple[Mask, str]], patches: "SalientPatches", novel: Iterable[bool]
+) -> Image:
     picture = fitted(image, image.shape[1], image.shape[0])
     for mask, change in masks:
         picture = outlined(picture, mask, change)

@@ -14,7 +14,7 @@ from edge_novelty.engines import build_engine
 from edge_novelty.errors import NoveltyError
 from edge_novelty.pictures import outlined
 from edge_novelty.settings import load_settings
-from novelty_models.arrays import Image
+from novelty_models.arrays import Floats, Image
 from novelty_models.segmentation import Segmentation, segment_views
 from novelty_models.views import View, working_image
 from novelty_streams.images import read_image, to_bgr, write_image
@@ -26,13 +26,17 @@ def _pixels(picture: Picture) -> Image:
     return to_bgr(picture) if isinstance(picture, np.ndarray) else read_image(Path(picture))
 
 
+def levels_of(probability: Floats) -> Image:
+    return (probability * 255 + 0.5).astype(np.uint8)
+
+
 class Segmenter:
     """Holds an engine, and the views of the pictures that it saw last. Takes the daemon's settings."""
 
     def __init__(self, config: Path | str | None = None, **settings: Any) -> None:
         self._settings = load_settings(config, **settings)
         engine = self._engine = build_engine(self._settings)
-        self._view_of = lru_cache(128)(lambda data, shape: engine.view(np.frombuffer(data, np.uint8).reshape(shape)))
+        self._view_of = lru_cache(48)(lambda data, shape: engine.view(np.frombuffer(data, np.uint8).reshape(shape)))
 
     def _view(self, pixels: Image) -> View:
         image = working_image(pixels)
@@ -46,7 +50,9 @@ class Segmenter:
         if changes not in get_args(ChangesName):
             raise NoveltyError(f"changes is one of {', '.join(get_args(ChangesName))}, not {changes!r}.")
         if changes == "missing" and self._settings.engine == "paper":
-            raise NoveltyError("The paper engine cannot tell what went from what came. Use --changes both, or --engine deep.")
+            raise NoveltyError(
+                "The paper engine cannot tell what went from what came. Use --changes both, or --engine deep."
+            )
         picture = _pixels(query)
         views = [self._view(_pixels(reference)) for reference in references]
         return segment_views(self._engine, picture, self._view(picture), views, changes, self._settings.threshold)
@@ -56,7 +62,7 @@ class Segmenter:
         picture, changes = read_image(case.query), case.changes or changes
         mask, probability = self.segment(picture, case.references, changes)
         write_image(out / f"{case.name}.mask.png", mask * np.uint8(255))
-        write_image(out / f"{case.name}.prob.png", (probability * 255 + 0.5).astype(np.uint8))
+        write_image(out / f"{case.name}.prob.png", levels_of(probability))
         write_image(out / f"{case.name}.overlay.jpg", outlined(picture, mask, changes))
         return float(mask.mean())
 
@@ -64,7 +70,9 @@ class Segmenter:
 _shared_segmenter = lru_cache(2)(Segmenter)
 
 
-def segment(query: Picture, references: Sequence[Picture], changes: ChangesName = "appeared", **settings: Any) -> Segmentation:
+def segment(
+    query: Picture, references: Sequence[Picture], changes: ChangesName = "appeared", **settings: Any
+) -> Segmentation:
     """What changed in `query`: a bool mask and a float32 probability, both of its size.
 
     Pictures are BGR arrays or paths. `settings` are the daemon's, such as `engine` and `sensitivity`.

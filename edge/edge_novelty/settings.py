@@ -101,7 +101,9 @@ def explain(error: ValidationError, model: type[BaseModel]) -> str:
         section = field.default if isinstance(field.default, BaseModel) else None
         known += [f"{key}.{inner}" for inner in type(section).model_fields] if section else [key]
     close = difflib.get_close_matches(name, known, 1) or difflib.get_close_matches(str(problem["loc"][-1]), known, 1)
-    return f"{name!r} is unknown. " + (f"Did you mean {close[0]!r}?" if close else "Remove it, or see docs/settings.md.")
+    return f"{name!r} is unknown. " + (
+        f"Did you mean {close[0]!r}?" if close else "Remove it, or see docs/settings.md."
+    )
 
 
 def read_text(path: Path, largest_bytes: int) -> str:

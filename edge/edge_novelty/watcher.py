@@ -36,7 +36,9 @@ def _rebuild_features(memory: Memory, engine: Engine) -> None:
     stale = memory.views.stale(engine.tag)
 
     def rebuild(view_ids: list[int]) -> Callable[[], None]:
-        views = {view_id: engine.view(stored.view.image) for view_id in view_ids if (stored := memory.views.get(view_id))}
+        views = {
+            view_id: engine.view(stored.view.image) for view_id in view_ids if (stored := memory.views.get(view_id))
+        }
         return lambda: memory.views.replace_features(views, engine.tag)
 
     for start in range(0, len(stale), _REBUILT_AT_ONCE):
@@ -50,12 +52,16 @@ def _rebuild_features(memory: Memory, engine: Engine) -> None:
 class Watcher:
     """One pass over a route. `memory` is a folder, or None for a temporary one; the keywords are the settings."""
 
-    def __init__(self, memory: Path | str | None = None, config: Path | str | Settings | None = None, **settings: Any) -> None:
+    def __init__(
+        self, memory: Path | str | None = None, config: Path | str | Settings | None = None, **settings: Any
+    ) -> None:
         self.settings = config if isinstance(config, Settings) else load_settings(config, memory=memory, **settings)
         self.mode: Mode = self.settings.mode
         self.looks = 0
         with ExitStack() as stack:
-            folder = self.settings.memory or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="edge-novelty-")))
+            folder = self.settings.memory or Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="edge-novelty-"))
+            )
             self.memory = Memory(folder, self.settings.camera)
             stack.callback(self.memory.close)
             self.engine = build_engine(self.settings)
@@ -72,7 +78,9 @@ class Watcher:
         if not self._finaliser.alive:
             raise NoveltyError("This Watcher is closed. Make a new one for the next pass.")
         if not isinstance(bgr, np.ndarray) or not math.isfinite(time_s):
-            raise NoveltyError("process takes a numpy image and a finite time in seconds. Check that the frame was read.")
+            raise NoveltyError(
+                "process takes a numpy image and a finite time in seconds. Check that the frame was read."
+            )
         # A copy, since callers reuse their buffers and the next frame is compared with this one.
         glance, patches = self.glance(Frame(to_bgr(bgr).copy(), float(time_s), name, plain_meta(meta)))
         return patches + self.look_if_due(glance)

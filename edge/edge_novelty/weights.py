@@ -44,7 +44,9 @@ def _download(folder: Path, offline: bool, scratch: str) -> Path:
         f"The encoder's weights are not in {folder}, and {'offline is set' if offline else 'the download failed'}.\n"
         "Where there is a network, run `edge-novelty weights --out DIR`; copy DIR there. Or use --engine paper."
     )
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(REPOSITORY, WEIGHTS_FILE), str) and _is_genuine(Path(cached)):
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(REPOSITORY, WEIGHTS_FILE), str) and _is_genuine(
+        Path(cached)
+    ):
         return Path(cached)
     if offline:
         raise refusal
@@ -72,7 +74,9 @@ def _build(published: Path) -> list[bytes]:
     return [build_encoder(weights, LAYERS, "int8"), build_encoder(weights, LAYERS, "fp16"), positions.getvalue()]
 
 
-def prepare_encoder(folder: Path, offline: bool = False, published: Path | None = None, again: bool = False) -> EncoderFiles:
+def prepare_encoder(
+    folder: Path, offline: bool = False, published: Path | None = None, again: bool = False
+) -> EncoderFiles:
     """`published` is a copy of the hub's file, for a machine that cannot fetch it."""
     files = encoder_files(folder)
     if are_prepared(folder) and not again:
@@ -87,5 +91,7 @@ def prepare_encoder(folder: Path, offline: bool = False, published: Path | None 
                     os.fsync(file.fileno())
                 (Path(scratch) / path.name).replace(path)
     except OSError as error:
-        raise NoveltyError(f"Cannot write the weights to {folder}: {error.strerror}. Set `weights` to another folder.") from None
+        raise NoveltyError(
+            f"Cannot write the weights to {folder}: {error.strerror}. Set `weights` to another folder."
+        ) from None
     return files

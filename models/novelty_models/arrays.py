@@ -52,3 +52,9 @@ def area_mask(areas: Sequence[Sequence[float]], shape: Shape) -> Mask:
 def sigmoid(logits: Floats) -> Floats:
     probability: Floats = 0.5 + 0.5 * np.tanh(logits / 2)
     return probability
+
+
+def log_odds(probability: Floats | float) -> Floats:
+    """Finite at 0 and 1."""
+    odds: Floats = np.log((probability + 1e-4) / (1.0001 - probability))
+    return odds

@@ -15,7 +15,9 @@ def edge_weights(guide: Floats, sigma: float | None = None) -> Floats:
     """
     padded = np.pad(guide.astype(np.float32), [(0, 1), (1, 1), (0, 0)], mode="edge")
     height, width = guide.shape[:2]
-    steps = np.stack([padded[dy : dy + height, 1 + dx : 1 + dx + width] - padded[:height, 1:-1] for dy, dx in _NEIGHBOURS])
+    steps = np.stack(
+        [padded[dy : dy + height, 1 + dx : 1 + dx + width] - padded[:height, 1:-1] for dy, dx in _NEIGHBOURS]
+    )
     squares = np.einsum("...i,...i->...", steps, steps)
     variance = squares.mean() + 1e-6 if sigma is None else sigma**2
     weights: Floats = np.exp(-squares / (2 * variance)) / np.float32([1, 1, 2**0.5, 2**0.5])[:, None, None]

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-import numpy as np
-
 from novelty_models.arrays import Floats, Image, Ints
 from novelty_models.geometry.registration import Registration
 from novelty_models.runtime import Runtime
@@ -24,12 +22,11 @@ class Comparison:
 
     appeared: Floats
     missing: Floats
+    either: Floats  # changed in any way; more than their sum where one thing replaced another
     witnesses: Ints  # how many references observed each cell
 
     def probability(self, changes: Changes) -> Floats:
-        if changes == "both":
-            return np.minimum(self.appeared + self.missing, 1)
-        return self.appeared if changes == "appeared" else self.missing
+        return {"appeared": self.appeared, "missing": self.missing, "both": self.either}[changes]
 
 
 class Engine(Protocol):

@@ -13,7 +13,9 @@ import cv2
 import onnxruntime
 from threadpoolctl import threadpool_limits
 
+from novelty_models.arrays import Floats
 from novelty_models.errors import ModelError
+from novelty_models.lazy import lazy
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -37,10 +39,20 @@ def has_gpu() -> bool:
     return any(map(os.path.exists, _GPU_DEVICES))
 
 
+def require_recipe(session: Any, recipe: str, path: Path) -> dict[str, str]:
+    """Returns the model's properties, if it was made for these features."""
+    properties: dict[str, str] = session.get_modelmeta().custom_metadata_map
+    if properties.get("recipe") != recipe:
+        raise ModelError(f"{path} was made for other features. Run `edge-novelty train` again.")
+    return properties
+
+
 class Runtime:
     """Bounds every pool to `threads`. Work is shared out here, so OpenCV and BLAS stay serial."""
 
-    def __init__(self, threads: int | None = None, provider: Provider = "cpu", engine_cache: Path | None = None) -> None:
+    def __init__(
+        self, threads: int | None = None, provider: Provider = "cpu", engine_cache: Path | None = None
+    ) -> None:
         self.threads = threads or min(available_cores(), _DEFAULT_THREADS_AT_MOST)
         self._pool = ThreadPoolExecutor(self.threads, "perception")
         self._asked, self._engine_cache = provider, engine_cache
@@ -52,9 +64,27 @@ class Runtime:
         items = list(items)
         return list(map(function, items) if self.threads == 1 or len(items) < 2 else self._pool.map(function, items))
 
-    def session(self, model: Path | bytes, gpu_model: Path | None = None) -> Any:
-        """On the GPU where one was asked for or works, with `gpu_model` if that is given."""
-        if self.wants_gpu and (session := self._gpu_session(gpu_model or model)):
+    def products(self, one: Floats, other: Floats) -> Floats:
+        """The dot product of every row of `one` with every row of `other`."""
+        session = self._products_session
+        products: Floats = session.run(None, {"one": one, "other": other})[0] if session else one @ other.T
+        return products
+
+    @lazy
+    def _products_session(self) -> Any:
+        if not self.wants_gpu:
+            return None
+        from novelty_models.products_graph import build_products
+
+        return self._gpu_session(build_products(), None)
+
+    def session(self, model: Path | bytes, gpu_model: Path | None = None, shapes: dict[str, str] | None = None) -> Any:
+        """On the GPU where one was asked for or works, with `gpu_model` if that is given.
+
+        TensorRT takes only a model whose `shapes` are given as its min, opt and max profile; it would
+        spend minutes on each new shape of another.
+        """
+        if self.wants_gpu and (session := self._gpu_session(gpu_model or model, shapes)):
             return session
         return self.cpu_session(model)
 
@@ -63,15 +93,18 @@ class Runtime:
             return self._open(model, [CPU])
         except Exception as error:  # the runtime's exceptions share no base class
             name = model if isinstance(model, Path) else "The model"
-            raise UnusableModelError(f"{name} is missing or is not an ONNX model. Replace it, or build it again.") from error
+            raise UnusableModelError(
+                f"{name} is missing or is not an ONNX model. Replace it, or build it again."
+            ) from error
 
-    def _gpu_session(self, model: Path | bytes) -> Any:
-        wanted = TENSORRT if self._asked == "tensorrt" else CUDA
+    def _gpu_session(self, model: Path | bytes, shapes: dict[str, str] | None) -> Any:
+        wanted = TENSORRT if self._asked == "tensorrt" and shapes else CUDA
         providers: list[Any] = [(CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}), CPU]
         if wanted == TENSORRT:
             # TensorRT keys an engine on model and GPU; the folder adds the runtime's version.
             cache = f"{self._engine_cache}-{onnxruntime.__version__}"
-            options = {"trt_fp16_enable": True, "trt_layer_norm_fp32_fallback": True}
+            options: dict[str, Any] = {f"trt_profile_{bound}_shapes": text for bound, text in (shapes or {}).items()}
+            options |= {"trt_fp16_enable": True, "trt_layer_norm_fp32_fallback": True}
             providers.insert(0, (TENSORRT, options | {"trt_engine_cache_enable": True, "trt_engine_cache_path": cache}))
         onnxruntime.set_default_logger_severity(4)
         try:
@@ -84,7 +117,9 @@ class Runtime:
             return session
         if self._asked != "auto":
             raise ModelError(f"{wanted} does not work here. Run `edge-novelty doctor`, or set provider to auto.")
-        _log.warning("There is a GPU, but ONNX Runtime cannot use it, so the CPU does the work. Run `edge-novelty doctor`.")
+        _log.warning(
+            "There is a GPU, but ONNX Runtime cannot use it, so the CPU does the work. Run `edge-novelty doctor`."
+        )
         self.wants_gpu = False
         return None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from novelty_models.arrays import Floats, Image, Mask, grown, resized, resized_mask
+from novelty_models.arrays import Floats, Image, Mask, grown, log_odds, resized, resized_mask
 from novelty_models.cuts import cut, edge_weights
 from novelty_models.engine import Changes, Engine
 from novelty_models.geometry.registration import Registration
@@ -33,8 +33,7 @@ def outline(probability: Floats, picture: Image, threshold: float = 0.5) -> Mask
     _, _, boxes, _ = cv2.connectedComponentsWithStats(grown(likely, 3).view(np.uint8))
     for left, top, width, height, _ in boxes[1:]:
         area = np.s_[top : top + height, left : left + width]
-        odds = (probability[area] + 1e-4) / (1.0001 - probability[area]) * (1 - threshold) / threshold
-        mask[area] |= cut(np.log(odds), _SMOOTHNESS * edge_weights(picture[area]))
+        mask[area] |= cut(log_odds(probability[area]) - log_odds(threshold), _SMOOTHNESS * edge_weights(picture[area]))
     return mask
 
 
@@ -42,7 +41,10 @@ def segment_views(
     engine: Engine, picture: Image, query: View, references: Sequence[View], changes: Changes, threshold: float = 0.5
 ) -> Segmentation:
     """What changed in `picture`, of which `query` is the view."""
-    registrations = sorted((Registration(query, reference) for reference in references), key=lambda r: -len(r.tokens))
+    registrations = sorted(
+        (Registration(query, reference, engine.runtime.products) for reference in references),
+        key=lambda r: -len(r.tokens),
+    )
     in_cells = engine.compare(registrations).probability(changes)
     shape = tuple(min(side, _FINEST_ZOOM * cells) for side, cells in zip(picture.shape, query.shape, strict=False))
     mask = outline(resized(in_cells, shape), resized(picture, shape), threshold)

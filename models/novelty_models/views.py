@@ -5,13 +5,13 @@ registration, evidence and masks are all in cells.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
 
+from novelty_models import sift
 from novelty_models.arrays import Floats, Image, Ints, Mask, Shape, grown, resized, unit_rows
-from novelty_models.geometry import sift
+from novelty_models.lazy import lazy
 
 TOKENS, CELLS_PER_TOKEN, TOKEN_PX = 432, 8, 14
 _FEWEST_TOKENS_A_SIDE = 4
@@ -52,6 +52,7 @@ class View:
     image: Image
     tokens: Ints
     unobserved: Mask | None = None  # cells that this view says nothing about
+    summary: Floats | None = None  # an engine's own `descriptor`, where the mean token will not do
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -61,40 +62,42 @@ class View:
     def shape(self) -> tuple[int, int]:
         return self.grid[0] * CELLS_PER_TOKEN, self.grid[1] * CELLS_PER_TOKEN
 
-    @cached_property
+    @lazy
     def layers(self) -> Floats:
         """(layers, tokens, length), unit length."""
         by_layer = self.tokens.reshape(-1, *self.tokens.shape[2:]).transpose(1, 0, 2)
         return unit_rows(np.ascontiguousarray(by_layer, np.float32))
 
-    @cached_property
+    @lazy
     def matching_tokens(self) -> Floats:
         """(tokens, length), unit length: the last two layers together. One tells places apart, one bears seasons."""
         return unit_rows(np.hstack(list(self.layers[-2:])))
 
-    @cached_property
+    @lazy
     def descriptor(self) -> Floats:
         """Unit length: what the view holds, wherever in it. Shortlists places."""
+        if self.summary is not None:
+            return self.summary
         tokens = self.matching_tokens[self.observed_tokens] if self.observed_tokens.any() else self.matching_tokens
         return unit_rows(tokens.mean(axis=0))
 
-    @cached_property
+    @lazy
     def observed_tokens(self) -> Mask:
         """(tokens,)"""
         middle = np.s_[CELLS_PER_TOKEN // 2 :: CELLS_PER_TOKEN]
         return np.ones(self.grid, bool).ravel() if self.unobserved is None else ~self.unobserved[middle, middle].ravel()
 
-    @cached_property
+    @lazy
     def cells(self) -> Image:
         """uint8 (height, width, 4): L, a, b and the contrast-normalised L."""
         lab = cv2.cvtColor(resized(self.image, self.shape), cv2.COLOR_BGR2Lab)
         return np.dstack([lab, contrast_normalised(lab[..., 0])])
 
-    @cached_property
+    @lazy
     def structure(self) -> Image:
         return np.ascontiguousarray(self.cells[..., 3])
 
-    @cached_property
+    @lazy
     def corners(self) -> Corners:
         shape = [round(side * _CORNER_ZOOM) for side in self.shape]
         grey = resized(cv2.cvtColor(self.image, cv2.COLOR_BGR2GRAY), tuple(shape))

@@ -30,7 +30,9 @@ class ControlClient:
         request = pack({"command": command, "token": self.token, **arguments})
         reply = self._requester.request([request], self.timeout_s)
         if reply is None:
-            raise NoAnswerError(f"No daemon answers at {self._requester.endpoint}. Start one, or check --control and --keys.")
+            raise NoAnswerError(
+                f"No daemon answers at {self._requester.endpoint}. Start one, or check --control and --keys."
+            )
         answer = unpack(reply)
         if "error" in answer:
             raise StreamError(answer["error"])
@@ -68,8 +70,11 @@ class ControlServer:
                 reply = pack({"error": "The command failed. The daemon's log has the cause."})
             socket.send_multipart([*envelope, reply])
 
-    def close(self) -> None:
+    def stop(self) -> None:
         self._closing.set()
         if self._thread:
             self._thread.join()
+
+    def close(self) -> None:
+        self.stop()
         self._listener.close()

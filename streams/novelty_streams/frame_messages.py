@@ -9,6 +9,7 @@ import numpy as np
 from novelty_streams.errors import StreamError
 from novelty_streams.frames import MOST_META_BYTES, Frame, Meta, Pixels, check_size, plain_meta
 from novelty_streams.images import decode_image, to_bgr
+from novelty_streams.ros_images import ros_pixels
 
 _RAW_TYPES = ("uint8", "uint16", "float32")
 
@@ -20,7 +21,9 @@ def pack_frame(picture: bytes, time_s: float | None, name: str | None, meta: Met
 def _seconds(stamp: Any) -> float | None:
     """From a number, or from ROS's seconds and nanoseconds."""
     if isinstance(stamp, dict):
-        whole, nanos = (_seconds(stamp.get(two, stamp.get(one))) for two, one in (("sec", "secs"), ("nanosec", "nsecs")))
+        whole, nanos = (
+            _seconds(stamp.get(two, stamp.get(one))) for two, one in (("sec", "secs"), ("nanosec", "nsecs"))
+        )
         return None if whole is None else whole + (nanos or 0) / 1e9
     return float(stamp) if type(stamp) in (int, float) else None
 
@@ -29,17 +32,30 @@ def _raw(header: Meta, data: bytes) -> Pixels:
     shape, dtype = header["shape"], header.get("dtype")
     if dtype not in _RAW_TYPES or not isinstance(shape, list) or len(shape) not in (2, 3):
         raise StreamError(f"A raw frame needs a shape, and a dtype among {', '.join(_RAW_TYPES)}.")
-    if not all(type(side) is int and side > 0 for side in shape) or math.prod(shape) * np.dtype(dtype).itemsize != len(data):
+    if not all(type(side) is int and side > 0 for side in shape) or math.prod(shape) * np.dtype(dtype).itemsize != len(
+        data
+    ):
         raise StreamError("A raw frame's bytes do not fill its shape.")
     check_size(shape[1], shape[0])
     return to_bgr(np.frombuffer(data, dtype).reshape(shape))
+
+
+def _pixels(header: Meta, data: bytes) -> Pixels:
+    if "encoding" in header:
+        width, height, step = sizes = [header.get(name, 0) for name in ("width", "height", "step")]
+        if not all(type(size) is int and size > 0 for size in sizes):
+            raise StreamError("A frame with an encoding needs a width, a height and a step.")
+        return ros_pixels(data, str(header["encoding"])[:40], width, height, step, bool(header.get("is_bigendian")))
+    return _raw(header, data) if "shape" in header else decode_image(data)
 
 
 def unpack_frame(parts: list[bytes], arrived_s: float) -> Frame:
     """Never raises: a bad message gives a frame with no image, and its `problem`."""
     try:
         if len(parts) != 2 or len(parts[0]) > MOST_META_BYTES:
-            raise StreamError(f"A frame is two parts: a JSON header of up to {MOST_META_BYTES} bytes, then the picture.")
+            raise StreamError(
+                f"A frame is two parts: a JSON header of up to {MOST_META_BYTES} bytes, then the picture."
+            )
         try:
             header = plain_meta(json.loads(parts[0])) or {}
         except (RecursionError, ValueError):
@@ -48,7 +64,6 @@ def unpack_frame(parts: list[bytes], arrived_s: float) -> Frame:
         meta = sent if sent is None or isinstance(sent, dict) else {"sender": sent}
         stamps = _seconds(header.get("time")), _seconds((meta or {}).get("stamp")), arrived_s
         name = header["name"] if isinstance(header.get("name"), str) else None
-        image = _raw(header, parts[1]) if "shape" in header else decode_image(parts[1])
-        return Frame(image, next(stamp for stamp in stamps if stamp is not None), name, meta)
+        return Frame(_pixels(header, parts[1]), next(stamp for stamp in stamps if stamp is not None), name, meta)
     except StreamError as error:
         return Frame(None, arrived_s, problem=f"A frame message was refused. {error}")

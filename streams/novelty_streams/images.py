@@ -19,7 +19,12 @@ PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".p
 
 def to_bgr(pixels: Pixels) -> Pixels:
     """From grey, BGR or BGRA. Deeper pictures (thermal, 12-bit) seldom fill their range, so they are stretched."""
-    if pixels.dtype.kind not in "uif" or not pixels.size or pixels.shape[2:] not in ((), (1,), (3,), (4,)) or pixels.ndim < 2:
+    if (
+        pixels.dtype.kind not in "uif"
+        or not pixels.size
+        or pixels.shape[2:] not in ((), (1,), (3,), (4,))
+        or pixels.ndim < 2
+    ):
         raise StreamError(f"An image must be grey, BGR or BGRA numbers, not {pixels.dtype} of shape {pixels.shape}.")
     check_size(pixels.shape[1], pixels.shape[0])
     if pixels.shape[2:] == (4,):
@@ -100,8 +105,11 @@ def exif_time(path: Path) -> float | None:
                 return None  # Pillow would decode the whole picture to look further
             exif = header.getexif().get_ifd(ExifTags.IFD.Exif)
         taken, fraction, zone = (
-            str(exif.get(tag, "")).strip("\0 :") for tag in (tags.DateTimeOriginal, tags.SubsecTimeOriginal, tags.OffsetTimeOriginal)
+            str(exif.get(tag, "")).strip("\0 :")
+            for tag in (tags.DateTimeOriginal, tags.SubsecTimeOriginal, tags.OffsetTimeOriginal)
         )
-        return datetime.strptime(taken + zone, "%Y:%m:%d %H:%M:%S" + "%z" * bool(zone)).timestamp() + float(f"0.{fraction}")
+        return datetime.strptime(taken + zone, "%Y:%m:%d %H:%M:%S" + "%z" * bool(zone)).timestamp() + float(
+            f"0.{fraction}"
+        )
     except Exception:  # no stamp, a blank one or a damaged one: all mean unstamped
         return None

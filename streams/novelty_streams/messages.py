@@ -7,7 +7,6 @@ import msgpack
 import numpy as np
 
 from novelty_streams.errors import StreamError
-
 from novelty_streams.frames import Pixels
 
 Message: TypeAlias = dict[str, Any]

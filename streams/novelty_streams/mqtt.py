@@ -32,7 +32,9 @@ class Broker:
 class MqttReporter:
     """`cursor` is a file that holds the last `seq` that the broker acknowledged."""
 
-    def __init__(self, broker: Broker, camera: str, replay: Callable[[int], list[Message]], cursor: Path, last_seq: int) -> None:
+    def __init__(
+        self, broker: Broker, camera: str, replay: Callable[[int], list[Message]], cursor: Path, last_seq: int
+    ) -> None:
         self._replay, self._cursor = replay, cursor
         self._root = "/".join([broker.prefix, quote(broker.device, safe=""), quote(camera, safe="")])
         self._wake, self._closing = threading.Event(), threading.Event()
@@ -62,7 +64,9 @@ class MqttReporter:
             except OSError:
                 raise StreamError(f"{broker.ca_file} is not a certificate file. Check mqtt.ca_file.") from None
         if broker.username or url.username:
-            client.username_pw_set(broker.username or unquote(url.username or ""), broker.password or unquote(url.password or ""))
+            client.username_pw_set(
+                broker.username or unquote(url.username or ""), broker.password or unquote(url.password or "")
+            )
         client.will_set(f"{self._root}/availability", "offline", qos=1, retain=True)
         client.on_connect = self._on_connect
         client.on_connect_fail = lambda *_: self._set_state("unreachable")

@@ -30,7 +30,9 @@ class FrameSender:
         while self._requester.request(parts, min(_RETRY_AFTER_S, self.patience_s)) is None:
             if time.monotonic() >= deadline:
                 endpoint = self._requester.endpoint
-                raise StreamError(f"No daemon answers at {endpoint}. Start `edge-novelty run --source zmq://...` there.")
+                raise StreamError(
+                    f"No daemon answers at {endpoint}. Start `edge-novelty run --source zmq://...` there."
+                )
 
     def close(self) -> None:
         self._requester.close()

@@ -60,7 +60,11 @@ def zmq_endpoint(endpoint: str) -> str:
     if scheme == "ipc":
         return endpoint
     host, _, port = address.rpartition(":")
-    if scheme not in ("", "tcp", "zmq", "zmq-sub") or not host or not (port == "*" or (port.isdecimal() and int(port) < 2**16)):
+    if (
+        scheme not in ("", "tcp", "zmq", "zmq-sub")
+        or not host
+        or not (port == "*" or (port.isdecimal() and int(port) < 2**16))
+    ):
         raise StreamError(f"{endpoint!r} is not an endpoint. Write it as tcp://HOST:PORT or ipc://PATH.")
     return f"tcp://{'127.0.0.1' if host == 'localhost' else host}:{port}"
 
@@ -94,7 +98,9 @@ def connect(kind: int, endpoint: str, keys: Path | None = None, **options: int) 
         socket.connect(endpoint)
     except zmq.ZMQError as error:
         socket.close()
-        raise StreamError(f"Cannot connect to {endpoint}: {zmq.strerror(error.errno or 0)}. Check the address.") from None
+        raise StreamError(
+            f"Cannot connect to {endpoint}: {zmq.strerror(error.errno or 0)}. Check the address."
+        ) from None
     return socket
 
 
@@ -137,7 +143,11 @@ class Listener:
             self.socket.bind(endpoint)
         except zmq.ZMQError as error:
             self.close()
-            remedy = "Stop the other daemon, or choose another port" if error.errno == zmq.EADDRINUSE else "Check the address"
+            remedy = (
+                "Stop the other daemon, or choose another port"
+                if error.errno == zmq.EADDRINUSE
+                else "Check the address"
+            )
             raise StreamError(f"Cannot listen on {endpoint}: {zmq.strerror(error.errno or 0)}. {remedy}.") from None
         self.endpoint = self.socket.getsockopt_string(zmq.LAST_ENDPOINT)
 

@@ -43,7 +43,9 @@ class _Follower:
             waiting = [each["seq"] - 1 for each in self._held if each.get("seq")]
             self._position = status["first_seq"] - 1 if began_after_us else min([status["last_seq"], *waiting])
         elif not self._status and self._position > status["last_seq"]:
-            raise StreamError(f"The daemon's log ends at {status['last_seq']}, before {self._position}. It is another memory's.")
+            raise StreamError(
+                f"The daemon's log ends at {status['last_seq']}, before {self._position}. It is another memory's."
+            )
         self._status = status
 
     def _in_order(self, content: Message) -> Iterator[Message]:

@@ -22,7 +22,11 @@ StoredMemory = Annotated[Path, Option("--memory", metavar="DIR", help="The folde
 
 def _unix_seconds(text: str) -> float:
     try:
-        return float(text) if text.replace(".", "", 1).isdecimal() else datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
+        return (
+            float(text)
+            if text.replace(".", "", 1).isdecimal()
+            else datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
+        )
     except ValueError:
         raise BadParameter("write Unix seconds, or a time such as 2027-03-14T13:00.") from None
 
@@ -80,14 +84,18 @@ def ignore(
     ] = None,
 ) -> None:
     """Never report anything again where a finding is, or in an area of a place: a screen, say."""
-    print_result(_call(context, "ignore_area", place=what, area=area) if area else _call(context, "ignore", finding=what))
+    print_result(
+        _call(context, "ignore_area", place=what, area=area) if area else _call(context, "ignore", finding=what)
+    )
 
 
 @control.command()
 def forget(
     context: Context,
     place: Annotated[str | None, Argument(metavar="[PLACE]")] = None,
-    start: Annotated[float | None, Option("--from", metavar="TIME", parser=_unix_seconds, help="Local time, or Unix seconds.")] = None,
+    start: Annotated[
+        float | None, Option("--from", metavar="TIME", parser=_unix_seconds, help="Local time, or Unix seconds.")
+    ] = None,
     end: Annotated[float | None, Option("--to", metavar="TIME", parser=_unix_seconds)] = None,
 ) -> None:
     """Erase a place, or a span of time, from the disk."""
@@ -138,7 +146,9 @@ def backup(folder: StoredMemory, destination: Annotated[Path, Argument(help="A n
 
 
 @memory.command("filter")
-def _filter(folder: StoredMemory, out: Annotated[Path, Option(metavar="FILE.png")], kind: options.FilterOption = None) -> None:
+def _filter(
+    folder: StoredMemory, out: Annotated[Path, Option(metavar="FILE.png")], kind: options.FilterOption = None
+) -> None:
     """Draw the patches that a filter has learned."""
     from edge_novelty.memory.database import Database
     from edge_novelty.pictures import patch_sheet
@@ -148,9 +158,13 @@ def _filter(folder: StoredMemory, out: Annotated[Path, Option(metavar="FILE.png"
 
     settings = load_settings(filter=kind)
     with closing(Database(folder)) as database:
-        learned = stored_filter(database, settings.filter, "calibrated") or stored_filter(database, settings.filter, "paper")
+        learned = stored_filter(database, settings.filter, "calibrated") or stored_filter(
+            database, settings.filter, "paper"
+        )
     if learned is None or not len(prototypes := learned.model.prototypes()):
-        raise NoveltyError(f"{folder} holds nothing learned by the {settings.filter} filter. Run with --filter {settings.filter} first.")
+        raise NoveltyError(
+            f"{folder} holds nothing learned by the {settings.filter} filter. Run with --filter {settings.filter} first."
+        )
     write_image(out, patch_sheet(prototypes))
     print_result(learned.model.size)
 

@@ -13,7 +13,11 @@ from edge_novelty.errors import NoveltyError
 
 Config = Annotated[Path | None, Option(metavar="FILE.toml", help="A settings file. Options override it.")]
 Source = Annotated[
-    str | None, Option(metavar="SRC", help="/dev/videoN, a video, a folder of photos, a ROS bag, rtsp://, csi://N, zmq:// or zmq-sub://.")
+    str | None,
+    Option(
+        metavar="SRC",
+        help="/dev/videoN, a video, a folder of photos, a ROS bag, rtsp://, csi://N, zmq:// or zmq-sub://.",
+    ),
 ]
 Topic = Annotated[str | None, Option(help="The image topic in a ROS bag.")]
 MemoryFolder = Annotated[Path | None, Option("--memory", metavar="DIR", help="The folder of the memory.")]

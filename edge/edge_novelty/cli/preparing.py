@@ -16,7 +16,9 @@ app = Typer()
 @app.command()
 def weights(
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, the user's cache folder.")] = None,
-    published: Annotated[Path | None, Option("--from", metavar="FILE", help="A copy of the hub's model.safetensors.")] = None,
+    published: Annotated[
+        Path | None, Option("--from", metavar="FILE", help="A copy of the hub's model.safetensors.")
+    ] = None,
     config: options.Config = None,
 ) -> None:
     """Prepare the encoder and compile the kernels, so that later starts are quick and need no network."""
@@ -30,7 +32,9 @@ def weights(
     engine = build_engine(settings)
     for kind in get_args(FilterName):
         warm_up(engine, settings.model_copy(update={"filter": kind}))
-    print(f"The weights are in {folder}. Elsewhere, name a copy of it in EDGE_NOVELTY_WEIGHTS or the `weights` setting.")
+    print(
+        f"The weights are in {folder}. Elsewhere, name a copy of it in EDGE_NOVELTY_WEIGHTS or the `weights` setting."
+    )
 
 
 @app.command()
@@ -67,7 +71,9 @@ def train(
     engine: Annotated[EngineName, Option()] = "deep",
     route: Annotated[list[Path] | None, Option(metavar="DIR", help="A further route: a folder of passes.")] = None,
     route_frames: Annotated[int | None, Option(min=1, help="Use only this many frames from each pass.")] = None,
-    cases: Annotated[Path | None, Option(metavar="FILE.jsonl", help="For the paper engine: your own labelled cases.")] = None,
+    cases: Annotated[
+        Path | None, Option(metavar="FILE.jsonl", help="For the paper engine: your own labelled cases.")
+    ] = None,
     stages: Annotated[int | None, Option(min=2, help="How many composite scenes to make.")] = None,
     steps: Annotated[int | None, Option(min=10, help="For the deep engine: how many batches to fit.")] = None,
     seed: Annotated[int, Option(min=0)] = 0,

@@ -63,7 +63,9 @@ def run(
 def segment(
     out: Annotated[Path, Option(metavar="DIR", help="Where ID.mask.png, ID.prob.png and ID.overlay.jpg go.")],
     pictures: Annotated[list[Path] | None, Argument(metavar="QUERY REFERENCE...")] = None,
-    cases: Annotated[Path | None, Option(metavar="FILE.jsonl", help="A listing of cases, in place of pictures.")] = None,
+    cases: Annotated[
+        Path | None, Option(metavar="FILE.jsonl", help="A listing of cases, in place of pictures.")
+    ] = None,
     changes: Annotated[ChangesName, Option(help="Which kind of change to outline.")] = "appeared",
     engine: options.EngineOption = None,
     sensitivity: options.Sensitivity = None,
@@ -107,7 +109,9 @@ def subscribe(
 def send(
     source: Annotated[str, Option(metavar="SRC", help="As for `run`.")],
     to: Annotated[str, Option(metavar="ENDPOINT", help="Where a daemon listens with --source zmq://HOST:PORT.")],
-    fps: Annotated[float | None, Option(min=0.001, help="In place of a recording's own pace; at most, if live.")] = None,
+    fps: Annotated[
+        float | None, Option(min=0.001, help="In place of a recording's own pace; at most, if live.")
+    ] = None,
     topic: options.Topic = None,
     keys: options.Keys = None,
     config: options.Config = None,

@@ -163,7 +163,9 @@ class Daemon:
         """On the control socket's thread."""
         try:
             request = commands.parse(raw)
-            if request.command not in commands.PUBLIC and not hmac.compare_digest((request.token or "").encode(), self._token.encode()):
+            if request.command not in commands.PUBLIC and not hmac.compare_digest(
+                (request.token or "").encode(), self._token.encode()
+            ):
                 raise NoveltyError("That needs the daemon's token. Run it as the daemon's owner, or pass --token-file.")
             return self._carry_out(request)
         except NoveltyError as error:

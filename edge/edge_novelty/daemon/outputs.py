@@ -31,10 +31,10 @@ class Outbox:
 
 
 class EventFile:
-    """One JSON object a line, flushed. The file is made anew, but only once there is something to write."""
+    """One JSON object a line, flushed. Unless appending, the file is emptied, but only once there is something to write."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._fresh, self._failing = path, True, False
+    def __init__(self, path: Path, append: bool = False) -> None:
+        self._path, self._fresh, self._failing = path, not append, False
         try:
             self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         except OSError as error:
@@ -82,7 +82,9 @@ class Narrator:
             frame = content["frame"]
             where = shown(frame["name"]) if frame["name"] else f"frame {frame['index']}"
             what = f"something {'appeared' if content['change'] == 'appeared' else 'is missing'}, box {content['box']}"
-            detail = f"{what}, confidence {content['confidence']:.2f}" if content["state"] == "new" else "as it was before"
+            detail = (
+                f"{what}, confidence {content['confidence']:.2f}" if content["state"] == "new" else "as it was before"
+            )
             print(f"{content['state']:4} {content['id']} at {content['place']} ({where}): {detail}", flush=True)
 
     def summary(self, frames: int, looks: int, still_open: int) -> str:

@@ -17,9 +17,10 @@ import platformdirs
 
 from edge_novelty.daemon import access, systemd
 from edge_novelty.daemon.outputs import EventFile, Narrator, Outbox, Output, print_json
+from edge_novelty.daemon.video import AnnotatedVideo
 from edge_novelty.errors import NoveltyError
 from edge_novelty.memory import log
-from edge_novelty.memory.database import Database
+from edge_novelty.memory.database import Database, in_use, is_in_use
 from edge_novelty.progress import progress
 from edge_novelty.settings import Settings
 from novelty_streams.control import ControlServer
@@ -55,7 +56,9 @@ def _with_defaults(settings: Settings, source: LiveSource | Recording) -> Settin
         return settings
     camera = settings.camera or re.sub(r"\W+", "-", name.removeprefix("/dev/")).strip("-")[:100]
     endpoints = {"publish": settings.publish or DEFAULT_PUBLISH, "control": settings.control or DEFAULT_CONTROL}
-    return settings.model_copy(update={"camera": camera, "memory": settings.memory or default_memory(camera), **endpoints})
+    return settings.model_copy(
+        update={"camera": camera, "memory": settings.memory or default_memory(camera), **endpoints}
+    )
 
 
 def _stop_on_signals(stop: threading.Event) -> None:
@@ -89,7 +92,14 @@ def _report_to_broker(stack: ExitStack, watcher: "Watcher", outbox: Outbox) -> C
     from novelty_streams.mqtt import Broker, MqttReporter
 
     password = mqtt.password and mqtt.password.get_secret_value()
-    broker = Broker(mqtt.url.get_secret_value(), mqtt.device or socket.gethostname(), mqtt.prefix, mqtt.username, password or None, mqtt.ca_file)
+    broker = Broker(
+        mqtt.url.get_secret_value(),
+        mqtt.device or socket.gethostname(),
+        mqtt.prefix,
+        mqtt.username,
+        password or None,
+        mqtt.ca_file,
+    )
     replay = partial(log.replay, stack.enter_context(closing(Database(memory.database.folder))))
     reporter = MqttReporter(broker, memory.camera, replay, memory.database.folder / "mqtt-cursor", memory.last_seq)
     stack.callback(reporter.close)
@@ -116,9 +126,56 @@ def _keep_reporting(stack: ExitStack, daemon: "Daemon", outbox: Outbox, publishe
     stack.callback(done.set)
 
 
+def _bind(stack: ExitStack, settings: Settings) -> tuple[Publisher | None, ControlServer | None]:
+    publisher = (
+        stack.enter_context(closing(Publisher(settings.publish, settings.security))) if settings.publish else None
+    )
+    control = (
+        stack.enter_context(closing(ControlServer(settings.control, settings.security))) if settings.control else None
+    )
+    return publisher, control
+
+
+def _start(
+    stack: ExitStack, settings: Settings, source: LiveSource | Recording, outbox: Outbox, stop: threading.Event
+) -> "Daemon":
+    publisher, control = _bind(stack, settings)
+    # Imported only now, so that every refusal above is quick.
+    from edge_novelty.daemon.loop import Daemon
+    from edge_novelty.watcher import Watcher
+
+    watcher = stack.enter_context(Watcher(config=settings))
+    _take_queued_mode(watcher)
+    outbox.outputs += [publisher.publish] if publisher else []
+    broker_state, endpoint = _report_to_broker(stack, watcher, outbox), control.endpoint if control else None
+    daemon = stack.enter_context(
+        closing(Daemon(watcher, outbox, stop, access.announce(watcher.memory.database.folder, endpoint)))
+    )
+    daemon.extra_status = lambda: {"control": endpoint, "mqtt": broker_state()}
+    if isinstance(source, LiveSource):
+        daemon.source = source
+        watcher.warm_up()
+        source.start()
+        _log.info(
+            "Watching %s in %s mode. Memory: %s. Events: %s.",
+            source.name,
+            watcher.mode,
+            settings.memory,
+            settings.publish,
+        )
+    if control:
+        control.serve(daemon.answer)
+        stack.callback(control.stop)
+    _keep_reporting(stack, daemon, outbox, publisher)
+    systemd.notify("READY=1")
+    return daemon
+
+
 def run(settings: Settings, events: str | None, video: Path | None) -> None:
     if not settings.source:
         raise NoveltyError("Name a source, such as --source /dev/video0, a video or a folder of photos.")
+    if settings.memory and is_in_use(settings.memory):
+        raise in_use(settings.memory)
     stop, outbox, narrator = threading.Event(), Outbox(), Narrator()
     _stop_on_signals(stop)
     with ExitStack() as stack:
@@ -126,45 +183,27 @@ def run(settings: Settings, events: str | None, video: Path | None) -> None:
         if isinstance(source, LiveSource):
             stack.callback(source.close)
             source.probe()
-        settings = _with_defaults(settings, source)
         outbox.outputs.append(_to_standard_output(print_json if events == "-" else narrator, stop))
-        if events not in (None, "-"):
-            outbox.outputs.append(stack.enter_context(closing(EventFile(Path(events or "")))))
-        from edge_novelty.daemon.loop import Daemon
-        from edge_novelty.daemon.video import AnnotatedVideo
-        from edge_novelty.watcher import Watcher
-
-        recorder = video and stack.enter_context(closing(AnnotatedVideo(video)))
-        watcher = stack.enter_context(Watcher(config=settings))
-        publisher = stack.enter_context(closing(Publisher(settings.publish, settings.security))) if settings.publish else None
-        control = ControlServer(settings.control, settings.security) if settings.control else None
-        outbox.outputs += [publisher.publish] if publisher else []
-        _take_queued_mode(watcher)
-        broker_state = _report_to_broker(stack, watcher, outbox)
-        endpoint = control.endpoint if control else None
-        daemon = stack.enter_context(closing(Daemon(watcher, outbox, stop, access.announce(watcher.memory.database.folder, endpoint))))
-        daemon.extra_status = lambda: {"control": endpoint, "mqtt": broker_state()}
-        if control:
-            stack.callback(control.close)
-            control.serve(daemon.answer)
+        if events and events != "-":
+            outbox.outputs.append(
+                stack.enter_context(closing(EventFile(Path(events), append=isinstance(source, LiveSource))))
+            )
+        recorder = stack.enter_context(closing(AnnotatedVideo(video))) if video else None
+        daemon = _start(stack, _with_defaults(settings, source), source, outbox, stop)
+        watcher = daemon.watcher
 
         def after_each() -> None:
             if recorder:
                 recorder.add(daemon.picture(), watcher.attention.clock_s)
 
-        if isinstance(source, LiveSource):
-            daemon.source = source
-            watcher.warm_up()
-            source.start()
-            _log.info("Watching %s in %s mode. Memory: %s. Events: %s.", source.name, watcher.mode, settings.memory, settings.publish)
-        _keep_reporting(stack, daemon, outbox, publisher)
-        systemd.notify("READY=1")
         try:
             if isinstance(source, LiveSource):
                 daemon.follow(source, after_each)
             else:
-                stop.wait(0.3 if publisher else 0)  # for subscribers that are already waiting to connect
                 daemon.replay(progress(source.frames, "Frames", source.length), after_each)
         finally:
             if events != "-":
-                print(narrator.summary(watcher.attention.frames, watcher.looks, daemon.status()["open_findings"]), flush=True)
+                print(
+                    narrator.summary(watcher.attention.frames, watcher.looks, daemon.status()["open_findings"]),
+                    flush=True,
+                )

@@ -16,7 +16,9 @@ class AnnotatedVideo:
 
     def __init__(self, path: Path) -> None:
         if path.suffix.lower() not in _CODECS or not path.parent.is_dir() or path.exists():
-            raise NoveltyError(f"Cannot write {path}. Name a new file, in a folder that exists, ending in {', '.join(_CODECS)}.")
+            raise NoveltyError(
+                f"Cannot write {path}. Name a new file, in a folder that exists, ending in {', '.join(_CODECS)}."
+            )
         self._path, self._shape, self._written_s = path, (0, 0), 0.0
         self._writer: cv2.VideoWriter | None = None
 

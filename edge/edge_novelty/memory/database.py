@@ -51,8 +51,14 @@ def is_in_use(folder: Path) -> bool:
         return True
 
 
+def in_use(folder: Path) -> NoveltyError:
+    return NoveltyError(f"Another daemon is using the memory in {folder}. Stop it, or give this one its own --memory.")
+
+
 def damaged(folder: Path, cause: object) -> NoveltyError:
-    return NoveltyError(f"The memory in {folder} is damaged ({cause}), and was left as it is. Restore a backup, or move it away.")
+    return NoveltyError(
+        f"The memory in {folder} is damaged ({cause}), and was left as it is. Restore a backup, or move it away."
+    )
 
 
 def _format_version(connection: sqlite3.Connection, folder: Path) -> int:
@@ -60,7 +66,9 @@ def _format_version(connection: sqlite3.Connection, folder: Path) -> int:
     if owner != _APPLICATION_ID and connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
         raise NoveltyError(f"{folder / DATABASE_FILE} belongs to another program. Choose another --memory folder.")
     if version > FORMAT_VERSION:
-        raise NoveltyError(f"The memory in {folder} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade.")
+        raise NoveltyError(
+            f"The memory in {folder} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade."
+        )
     return int(version)
 
 
@@ -78,7 +86,9 @@ class Database:
             if not _format_version(self.connection, folder) and connection is None:
                 raise NoveltyError(f"{folder} holds no memory. Check --memory.")
         except sqlite3.OperationalError as error:
-            raise NoveltyError(f"Cannot open the memory in {folder}: {error}. Check its permissions and the disk.") from None
+            raise NoveltyError(
+                f"Cannot open the memory in {folder}: {error}. Check its permissions and the disk."
+            ) from None
         except sqlite3.DatabaseError as error:
             raise damaged(folder, error) from None
 
@@ -112,16 +122,22 @@ class WritableDatabase(Database):
             if not (folder / DATABASE_FILE).exists():
                 (folder / DATABASE_FILE).touch(0o600)
         except Timeout:
-            raise NoveltyError(f"Another daemon is using the memory in {folder}. Stop it, or give this one its own --memory.") from None
+            raise in_use(folder) from None
         except OSError as error:
-            raise NoveltyError(f"Cannot keep a memory in {folder}: {error.strerror}. Give --memory a writable folder.") from None
+            raise NoveltyError(
+                f"Cannot keep a memory in {folder}: {error.strerror}. Give --memory a writable folder."
+            ) from None
         try:
-            super().__init__(folder, sqlite3.connect(folder / DATABASE_FILE, isolation_level=None, check_same_thread=False))
+            super().__init__(
+                folder, sqlite3.connect(folder / DATABASE_FILE, isolation_level=None, check_same_thread=False)
+            )
             self._prepare()
         except BaseException as error:
             self._lock.release()
             if isinstance(error, sqlite3.OperationalError):
-                raise NoveltyError(f"Cannot write the memory in {folder}: {error}. Check its permissions and the disk.") from None
+                raise NoveltyError(
+                    f"Cannot write the memory in {folder}: {error}. Check its permissions and the disk."
+                ) from None
             raise
 
     def _prepare(self) -> None:

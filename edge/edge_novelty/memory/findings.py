@@ -76,7 +76,13 @@ class Snapshot:
 def save_snapshot(database: WritableDatabase, finding: Finding, snapshot: Snapshot) -> None:
     mask = run_lengths(snapshot.mask, 0, 0, snapshot.mask.shape[1], snapshot.mask.shape[0])
     record = {"change": finding.change, "frame": snapshot.frame, "mask": mask, "then_box": snapshot.then_box}
-    row = finding.id, snapshot.frame["time"], snapshot.then_view, json.dumps(record), encode_image(snapshot.image, quality=85)
+    row = (
+        finding.id,
+        snapshot.frame["time"],
+        snapshot.then_view,
+        json.dumps(record),
+        encode_image(snapshot.image, quality=85),
+    )
     database.execute("INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?, ?)", *row)
 
 

@@ -9,7 +9,9 @@ from edge_novelty.memory.store import Memory, place_name
 from novelty_streams.messages import Message
 
 
-def _forget(memory: Memory, condition: str, values: tuple[float, ...], concerns: Callable[[Message], bool], time_s: float) -> tuple[Message, list[Message]]:
+def _forget(
+    memory: Memory, condition: str, values: tuple[float, ...], concerns: Callable[[Message], bool], time_s: float
+) -> tuple[Message, list[Message]]:
     """`condition` picks views. `concerns` picks messages, and is asked of findings in the same form."""
     database, messages, counts = memory.database, list[Message](), dict[str, int]()
 
@@ -22,8 +24,12 @@ def _forget(memory: Memory, condition: str, values: tuple[float, ...], concerns:
         for content in log.stored(database):
             if concerns(content):
                 events.append(content)
+            elif content.get("then") and content["then"]["frame"] in frames:
+                edited.append(content | {"then": None})
             elif any(frame in frames for frame in content.get("references", ())):
-                edited.append(content | {"references": [frame for frame in content["references"] if frame not in frames]})
+                edited.append(
+                    content | {"references": [frame for frame in content["references"] if frame not in frames]}
+                )
         for content in events:
             database.execute("DELETE FROM events WHERE seq = ?", content["seq"])
         for content in edited:
@@ -59,4 +65,6 @@ def forget_place(memory: Memory, place: int, time_s: float) -> tuple[Message, li
 def forget_span(memory: Memory, start_s: float, end_s: float, time_s: float) -> tuple[Message, list[Message]]:
     if start_s > end_s:
         raise NoveltyError("The span ends before it starts. Swap --from and --to.")
-    return _forget(memory, "time BETWEEN ? AND ?", (start_s, end_s), lambda content: start_s <= content["time"] <= end_s, time_s)
+    return _forget(
+        memory, "time BETWEEN ? AND ?", (start_s, end_s), lambda content: start_s <= content["time"] <= end_s, time_s
+    )

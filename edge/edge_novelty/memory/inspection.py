@@ -37,7 +37,10 @@ def open_findings(database: Database) -> list[Message]:
 def places(database: Database) -> list[Message]:
     """Each place's last verdict."""
     rows = database.execute("SELECT id, last_pass, verdict, reason, time FROM places ORDER BY id")
-    return [dict(zip(("place", "pass", "verdict", "reason", "time"), (place_name(row[0]), *row[1:]), strict=True)) for row in rows]
+    return [
+        dict(zip(("place", "pass", "verdict", "reason", "time"), (place_name(row[0]), *row[1:]), strict=True))
+        for row in rows
+    ]
 
 
 def check(database: Database) -> None:

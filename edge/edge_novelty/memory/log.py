@@ -18,7 +18,9 @@ def append(database: WritableDatabase, pass_number: int, messages: list[Message]
     seq = database.fact("last_seq", 0)
     for seq, content in enumerate(messages, seq + 1):  # noqa: B020
         content["seq"] = seq
-        database.execute("INSERT INTO events VALUES (?, ?, ?, ?)", seq, pass_number, content["time"], zlib.compress(pack(content), 1))
+        database.execute(
+            "INSERT INTO events VALUES (?, ?, ?, ?)", seq, pass_number, content["time"], zlib.compress(pack(content), 1)
+        )
     database.set_fact("last_seq", seq)
 
 

@@ -60,7 +60,9 @@ def prune(memory: Memory, quota_bytes: int, time_s: float) -> list[Message]:
     database, messages = memory.database, list[Message]()
     limit = quota_bytes - _HEADROOM_BYTES
     # A disk that others fill costs the log and old pictures, but never a place.
-    disk_is_full = shutil.disk_usage(database.folder).free < _HEADROOM_BYTES and not database.value("PRAGMA freelist_count") > 256
+    disk_is_full = (
+        shutil.disk_usage(database.folder).free < _HEADROOM_BYTES and not database.value("PRAGMA freelist_count") > 256
+    )
     over_quota = database.used_bytes() > limit or len(memory.views.index) > MOST_VIEWS
     over_caps = len(memory.findings) > MOST_STANDING_FINDINGS or memory.last_seq - database.fact("pruned_at", 0) >= 20
     if not (over_quota or over_caps or disk_is_full):
@@ -84,7 +86,9 @@ def prune(memory: Memory, quota_bytes: int, time_s: float) -> list[Message]:
             while database.used_bytes() > limit and step():
                 pass
         doomed = unanchored(memory) if over_quota else []
-        by_worth = sorted((each for each in memory.findings if each not in doomed), key=lambda each: each.state != "open")
+        by_worth = sorted(
+            (each for each in memory.findings if each not in doomed), key=lambda each: each.state != "open"
+        )
         messages.extend(drop_findings(memory, doomed + by_worth[:-MOST_STANDING_FINDINGS], "expired", time_s))
 
     memory.at_quota |= over_quota

@@ -66,7 +66,11 @@ class Memory:
                 if write:
                     write()
                 log.append(self.database, self.pass_number, messages)
-                for name, value in (("passes", self.pass_number), ("last_place", self._last_place), ("last_finding", self._last_finding)):
+                for name, value in (
+                    ("passes", self.pass_number),
+                    ("last_place", self._last_place),
+                    ("last_finding", self._last_finding),
+                ):
                     self.database.set_fact(name, value)
         except sqlite3.OperationalError as error:
             self._not_stored(messages, error)

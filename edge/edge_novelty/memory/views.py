@@ -50,10 +50,14 @@ class ViewIndex:
     """What is searched on every look, as one array a column, in the order stored."""
 
     def __init__(self, database: Database) -> None:
-        self._rows = np.zeros(0, [("id", "i8"), ("place", "i8"), ("pass", "i8"), ("waypoint", "O"), ("position", "f8", 3)])
+        self._rows = np.zeros(
+            0, [("id", "i8"), ("place", "i8"), ("pass", "i8"), ("waypoint", "O"), ("position", "f8", 3)]
+        )
         self._descriptors: Floats = np.zeros((0, 0), np.float32)
         self._count = 0
-        for view_id, place, pass_number, hint, descriptor in database.execute("SELECT id, place, pass, hint, descriptor FROM views"):
+        for view_id, place, pass_number, hint, descriptor in database.execute(
+            "SELECT id, place, pass, hint, descriptor FROM views"
+        ):
             self.append(view_id, place, pass_number, Hint(*json.loads(hint)), np.frombuffer(descriptor, np.float16))
 
     def append(self, view_id: int, place: int, pass_number: int, hint: Hint, descriptor: Floats) -> None:
@@ -119,7 +123,12 @@ class ViewStore:
         descriptor = view.descriptor.astype(np.float16)
         row = place, pass_number, frame["time"], taught, json.dumps(hint), tag, descriptor.tobytes()
         view_id = self._database.execute("INSERT INTO views VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", *row).lastrowid or 0
-        data = json.dumps(frame), _packed_mask(view.unobserved), encode_image(view.image, quality=_JPEG_QUALITY), _packed(view.tokens)
+        data = (
+            json.dumps(frame),
+            _packed_mask(view.unobserved),
+            encode_image(view.image, quality=_JPEG_QUALITY),
+            _packed(view.tokens),
+        )
         self._database.execute("INSERT INTO view_data VALUES (?, ?, ?, ?, ?)", view_id, *data)
         self.index.append(view_id, place, pass_number, hint, descriptor)
         return view_id

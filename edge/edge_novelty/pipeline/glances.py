@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from edge_novelty.memory.database import Database
 from edge_novelty.memory.store import Memory
 from edge_novelty.settings import Settings
 from novelty_models.arrays import Floats, Image, Mask, area_mask, resized
 from novelty_models.attention.quality import frame_fault
 from novelty_models.attention.saliency import GLANCE_SHAPE, PATCH_LENGTH, SalientPatches, salient_patches, shrunk
 from novelty_models.filters import FilterKind, NoveltyFilter, Preset
-from edge_novelty.memory.database import Database
 from novelty_streams.frames import Frame
 from novelty_streams.messages import Message
 
@@ -80,7 +80,14 @@ class Attention:
         self.clock_s += min(step_s, _LONGEST_STEP_S) if step_s > 0 else _ASSUMED_STEP_S
         height, width = (0, 0) if source.image is None else source.image.shape[:2]
         index = self.frames if index is None else index
-        frame = {"index": index, "name": source.name, "time": source.time_s, "width": width, "height": height, "meta": source.meta}
+        frame = {
+            "index": index,
+            "name": source.name,
+            "time": source.time_s,
+            "width": width,
+            "height": height,
+            "meta": source.meta,
+        }
         common = source, frame, self.clock_s, source.name is not None or step_s >= _SPARSE_STEP_S
         self._time_s, self.frames = source.time_s, self.frames + 1
         if source.image is None:
@@ -119,7 +126,9 @@ class Attention:
 
     def save(self) -> None:
         def write() -> None:
-            self._memory.database.execute("INSERT OR REPLACE INTO filters VALUES (?, ?)", self.filter.name, self.filter.to_bytes())
+            self._memory.database.execute(
+                "INSERT OR REPLACE INTO filters VALUES (?, ?)", self.filter.name, self.filter.to_bytes()
+            )
 
         if self._unsaved:
             self._unsaved = not self._memory.commit([], write)

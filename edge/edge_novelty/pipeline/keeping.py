@@ -41,11 +41,16 @@ class Keeper:
         """A camera at rest needs a view from just there, to be judged against."""
         if self._last and not at_rest:
             since = Registration(view, self._last.view)
-            if since.shift < (_NEW_PHOTO_SHIFT if glance.is_photo else _NEW_PLACE_SHIFT) and since.score > _NEW_PLACE_SCORE:
+            if (
+                since.shift < (_NEW_PHOTO_SHIFT if glance.is_photo else _NEW_PLACE_SHIFT)
+                and since.score > _NEW_PLACE_SCORE
+            ):
                 return None
         return Keep(view, self._memory.new_place())
 
-    def at_known_place(self, view: View, glance: Glance, best: Match, holes: Mask, coverage: float, wanted: bool) -> Keep | None:
+    def at_known_place(
+        self, view: View, glance: Glance, best: Match, holes: Mask, coverage: float, wanted: bool
+    ) -> Keep | None:
         """`holes` is what is, or may be, a finding. `wanted` asks for a view however like the others it is."""
         place = best.stored.place
         if holes.mean() > _LARGEST_HOLE:
@@ -61,14 +66,20 @@ class Keeper:
     def store(self, keep: Keep, glance: Glance, taught: bool) -> int:
         """Inside a transaction."""
         memory = self._memory
-        view_id = memory.views.add(keep.view, keep.place, glance.frame, hint_of(glance.source.meta), memory.pass_number, taught, self._tag)
-        memory.database.execute("INSERT OR IGNORE INTO places (id, last_pass) VALUES (?, ?)", keep.place, memory.pass_number)
+        view_id = memory.views.add(
+            keep.view, keep.place, glance.frame, hint_of(glance.source.meta), memory.pass_number, taught, self._tag
+        )
+        memory.database.execute(
+            "INSERT OR IGNORE INTO places (id, last_pass) VALUES (?, ?)", keep.place, memory.pass_number
+        )
         self._thin_out(keep.place)
         return view_id
 
     def stored(self, keep: Keep, glance: Glance) -> None:
         self._last = keep
-        self._kept_at_s = {place: at_s for place, at_s in self._kept_at_s.items() if glance.clock_s - at_s < _ANOTHER_VIEW_AFTER_S}
+        self._kept_at_s = {
+            place: at_s for place, at_s in self._kept_at_s.items() if glance.clock_s - at_s < _ANOTHER_VIEW_AFTER_S
+        }
         self._kept_at_s[keep.place] = glance.clock_s
 
     def _thin_out(self, place: int) -> None:

@@ -1,40 +1,30 @@
 """The lower path: encode, recognise, compare, track, and only then remember."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edge_novelty.choices import Mode
 from edge_novelty.memory import findings
-from edge_novelty.memory.findings import Finding, Snapshot
+from edge_novelty.memory.findings import Snapshot
 from edge_novelty.memory.hints import hint_of
-from edge_novelty.memory.store import Memory, place_name
+from edge_novelty.memory.store import Memory
 from edge_novelty.pipeline.glances import Attention, Glance
-from edge_novelty.pipeline.keeping import Keep, Keeper
-from edge_novelty.pipeline.places import Match, Recogniser, Recognition
-from edge_novelty.pipeline.sightings import Sighting, carried, find_sightings
-from edge_novelty.pipeline.tracking import Changes, Scene, Tracker
+from edge_novelty.pipeline.keeping import Keeper
+from edge_novelty.pipeline.outcomes import Outcome, finding_messages, visit_message
+from edge_novelty.pipeline.places import Recogniser, Recognition
+from edge_novelty.pipeline.sightings import carried, find_sightings
+from edge_novelty.pipeline.stopwatch import Stopwatch
+from edge_novelty.pipeline.tracking import Scene, Tracker
 from edge_novelty.settings import Settings
-from novelty_models.arrays import Mask, area_mask, grown
+from novelty_models.arrays import area_mask, grown
 from novelty_models.engine import Engine
 from novelty_models.geometry.registration import Registration
 from novelty_models.views import View, working_image
 from novelty_streams.messages import Message
 
 _LEAST_COVERAGE, _SUSPECT_PROBABILITY, _OVERLAP_SCORE, _NEW_VIEW_SHIFT = 0.5, 0.2, 0.06, 0.015
-
-
-@dataclass
-class Outcome:
-    verdict: str
-    reason: str | None = None
-    place: int | None = None
-    coverage: float = 0.0
-    references: list[Match] = field(default_factory=list)
-    changes: Changes = field(default_factory=Changes)
-    keep: Keep | None = None
-    cleared: bool = False  # whether the filters may learn from it, outside `holes`
-    holes: Mask | None = None
+_SURE_ENOUGH_TO_MERGE = 0.99  # when teaching, a place stored twice does less harm than two stored as one
 
 
 @dataclass(frozen=True)
@@ -50,6 +40,7 @@ class Looker:
         self._recogniser = Recogniser(memory.views, engine.runtime, settings.pose_radius_m)
         self._keeper = Keeper(memory, engine.tag)
         self.tracker = Tracker(memory, settings.threshold, engine.tag)
+        self.stopwatch = Stopwatch()
         self._last_view: View | None = None
         self._told_view: View | None = None
         self._told: tuple[str, str | None] | None = None
@@ -59,21 +50,29 @@ class Looker:
         """Lets go of every picture held from earlier looks."""
         self._last_view = self._told_view = self._told = self.latest = None
         self._keeper.forget_pass()
-        self.tracker.lose_sight()
+        self.tracker.start_afresh()
 
     def look(self, glance: Glance, mode: Mode) -> list[Message]:
         if glance.fault:
-            return self._conclude(glance, None, Outcome("unjudged", glance.fault), glance.is_photo, mode)
-        view = self._view(glance)
-        motion = self._motion(view)
-        recognition = self._recogniser.recognise(view, hint_of(glance.source.meta), glance.clock_s)
+            self.tracker.lose_sight()
+            return self._conclude(glance, None, Outcome("unjudged", glance.fault), glance.source.name is not None, mode)
+        with self.stopwatch("encode"):
+            view = self._view(glance)
+        with self.stopwatch("recognise"):
+            recognition = self._recogniser.recognise(view, hint_of(glance.source.meta), glance.clock_s)
+            motion = self._motion(view, glance)
+        if mode == "learn" and recognition.probability < _SURE_ENOUGH_TO_MERGE:
+            recognition = replace(
+                recognition, outcome="doubtful" if recognition.outcome == "known" else recognition.outcome
+            )
         if recognition.outcome == "known" and mode != "learn":
             outcome = self._judge(view, glance, recognition, motion, mode)
         else:
             self.tracker.lose_sight()
             outcome = self._explore(view, glance, recognition, motion, mode)
         self._last_view = view
-        return self._conclude(glance, view, outcome, motion.moved or glance.is_photo, mode)
+        with self.stopwatch("store"):
+            return self._conclude(glance, view, outcome, motion.moved, mode)
 
     def _view(self, glance: Glance) -> View:
         assert glance.source.image is not None
@@ -82,15 +81,19 @@ class Looker:
             return self._engine.view(image)
         image[area_mask(self._settings.ignore, image.shape)] = 127  # so that it sways no token, and is never stored
         view = self._engine.view(image)
-        return View(view.image, view.tokens, grown(area_mask(self._settings.ignore, view.shape), 1))
+        return replace(view, unobserved=grown(area_mask(self._settings.ignore, view.shape), 1))
 
-    def _motion(self, view: View) -> _Motion:
+    def _motion(self, view: View, glance: Glance) -> _Motion:
         since_last = self._last_view and Registration(view, self._last_view)
         if since_last is None or since_last.score < _OVERLAP_SCORE:
             return _Motion(None, at_rest=False, moved=True)
         same_as_told = self._told_view is None or self._told_view is self._last_view
         since_told = since_last if same_as_told or not self._told_view else Registration(view, self._told_view)
-        return _Motion(since_last, since_last.still, moved=not since_told.still and since_told.shift >= _NEW_VIEW_SHIFT)
+        return _Motion(
+            since_last,
+            since_last.still,
+            moved=not since_told.still and (glance.is_photo or since_told.shift >= _NEW_VIEW_SHIFT),
+        )
 
     def _explore(self, view: View, glance: Glance, recognition: Recognition, motion: _Motion, mode: Mode) -> Outcome:
         """A look that judges nothing: the place is new or in doubt, or the mode is `learn`."""
@@ -100,7 +103,9 @@ class Looker:
             lone = len(recognition.nearby) == 1
             keep = self._keeper.at_known_place(view, glance, best, holes, coverage, wanted=lone)
             return Outcome("unjudged", "learning", best.stored.place, coverage, keep=keep, cleared=True, holes=holes)
-        if recognition.outcome == "doubtful" and (mode != "learn" or self.tracker.areas(recognition.nearby, "open").any()):
+        if recognition.outcome == "doubtful" and (
+            mode != "learn" or self.tracker.areas(recognition.nearby, "open").any()
+        ):
             return Outcome("unjudged", "place_in_doubt")
         if mode == "inspect":
             return Outcome("new_place")
@@ -109,24 +114,34 @@ class Looker:
 
     def _judge(self, view: View, glance: Glance, recognition: Recognition, motion: _Motion, mode: Mode) -> Outcome:
         references, nearby = recognition.references, recognition.nearby
-        comparison = self._engine.compare([match.registration for match in references])
+        with self.stopwatch("compare"):
+            comparison = self._engine.compare([match.registration for match in references])
         watched = ~self.tracker.areas(nearby, "ignored")
         if view.unobserved is not None:
             watched &= ~view.unobserved
-        sightings = find_sightings(comparison, nearby[0].registration, watched, self._settings.threshold)
-        changes = self.tracker.update(Scene(glance, nearby, comparison, sightings, motion.since_last, not motion.at_rest))
+        with self.stopwatch("track"):
+            sightings = find_sightings(comparison, nearby[0].registration, watched, self._settings.threshold)
+            changes = self.tracker.update(
+                Scene(glance, nearby, comparison, sightings, motion.since_last, not motion.at_rest)
+            )
         coverage = float(np.count_nonzero(comparison.witnesses[watched]) / max(watched.sum(), 1))
-        outcome = Outcome("changed" if changes.seen else "unchanged", None, nearby[0].stored.place, coverage, references, changes)
+        outcome = Outcome(
+            "changed" if changes.seen else "unchanged", None, nearby[0].stored.place, coverage, references, changes
+        )
         if not changes.seen and coverage < _LEAST_COVERAGE:
             outcome.verdict, outcome.reason = "unjudged", "low_coverage"
         if mode == "auto":
-            suspect = watched & (comparison.probability("both") > min(_SUSPECT_PROBABILITY, self._settings.threshold))
+            suspect = watched & (
+                comparison.appeared + comparison.missing > min(_SUSPECT_PROBABILITY, self._settings.threshold)
+            )
             for sighting in changes.accepted.values():
                 suspect &= ~grown(sighting.mask, 6)
             outcome.cleared, outcome.holes = True, grown(suspect, 4) | self.tracker.areas(nearby, "open", "candidate")
             # It takes two views to tell a thing that is missing from one that was passing.
             lone = motion.at_rest and not sightings and (comparison.witnesses[watched] < 2).mean() > 0.002
-            wanted = bool(changes.accepted) or (lone and len(self._memory.views.index.of_place(nearby[0].stored.place)) < 4)
+            wanted = bool(changes.accepted) or (
+                lone and len(self._memory.views.index.of_place(nearby[0].stored.place)) < 4
+            )
             outcome.keep = self._keeper.at_known_place(view, glance, nearby[0], outcome.holes, coverage, wanted)
         return outcome
 
@@ -134,11 +149,10 @@ class Looker:
         changes, frame = outcome.changes, glance.frame
         if moved or changes.told or changes.gone or (outcome.verdict, outcome.reason) != self._told:
             changes.told = dict.fromkeys(changes.seen, "update") | changes.told
-        messages = [self._finding_message(each, state, changes.seen[each], frame) for each, state in changes.told.items()]
-        messages += [self._finding_message(each, "gone", None, frame) for each in changes.gone]
+        messages = finding_messages(self._memory, outcome, frame)
         if messages or moved or (outcome.verdict, outcome.reason) != self._told:
             self._told, self._told_view = (outcome.verdict, outcome.reason), view
-            messages.append(self._visit_message(outcome, frame))
+            messages.append(visit_message(self._memory, outcome, frame))
         view_ids: list[int] = []
         if messages or outcome.keep:
             committed = self._memory.commit(messages, lambda: view_ids.extend(self._write(glance, outcome, mode)))
@@ -156,7 +170,9 @@ class Looker:
             findings.save(memory.database, finding, memory.pass_number)
         for finding in changes.plainest:
             best, mask = outcome.references[0], changes.seen[finding].mask
-            snapshot = Snapshot(glance.frame, best.registration.query.image, mask, best.stored.id, carried(mask, best.registration))
+            snapshot = Snapshot(
+                glance.frame, best.registration.query.image, mask, best.stored.id, carried(mask, best.registration)
+            )
             findings.save_snapshot(memory.database, finding, snapshot)
         if outcome.keep:  # from now on this view alone speaks for what was accepted
             for sighting in changes.accepted.values():
@@ -167,23 +183,3 @@ class Looker:
         row = memory.pass_number, outcome.verdict, outcome.reason, glance.frame["time"], outcome.place
         memory.database.execute("UPDATE places SET last_pass = ?, verdict = ?, reason = ?, time = ? WHERE id = ?", *row)
         return view_ids
-
-    def _finding_message(self, finding: Finding, state: str, sighting: Sighting | None, frame: Message) -> Message:
-        box, mask = sighting.in_frame(frame["width"], frame["height"]) if sighting else (None, None)
-        fields = {"id": finding.id, "state": state, "change": finding.change, "place": place_name(finding.place)}
-        return self._memory.message("finding", frame["time"], seq=None, **fields, frame=frame, box=box, mask=mask, confidence=finding.confidence)
-
-    def _visit_message(self, outcome: Outcome, frame: Message) -> Message:
-        return self._memory.message(
-            "visit",
-            frame["time"],
-            seq=None,
-            place=place_name(outcome.place),
-            verdict=outcome.verdict,
-            reason=outcome.reason,
-            coverage=round(outcome.coverage, 3),
-            candidates=outcome.changes.candidates,
-            frame=frame,
-            places=list(dict.fromkeys(place_name(match.stored.place) for match in outcome.references)),
-            references=[match.stored.frame for match in outcome.references],
-        )

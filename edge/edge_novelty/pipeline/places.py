@@ -8,18 +8,19 @@ import numpy as np
 
 from edge_novelty.memory.hints import Hint
 from edge_novelty.memory.views import StoredView, ViewStore
+from edge_novelty.pipeline.acceptance import Acceptance
 from novelty_models.arrays import Floats, Mask
 from novelty_models.geometry.registration import Registration
 from novelty_models.runtime import Runtime
 from novelty_models.views import View
 
 REFERENCES = 5
-_SHORTLIST, _NEIGHBOURHOOD = 6, 5
+_SHORTLIST, _STRANGERS, _NEIGHBOURHOOD = 4, 4, 5
 # Places are numbered as they were first met, so the next look is mostly a few numbers on.
 _STEP_ODDS = {-3: 0.01, -2: 0.03, -1: 0.08, 0: 0.25, 1: 0.35, 2: 0.17, 3: 0.07, 4: 0.04}
-_JUMP_ODDS, _SHARPNESS = 0.004, 8
-_SURE_SCORE, _LOWEST_SCORE = 0.30, 0.03
-_SHORTEST_LAP_S, _DWELL_S, _DWELL_SHIFT = 5.0, 3.0, 0.04
+_JUMP_ODDS, _SHARPNESS = 0.001, 5
+_KNOWN_ABOVE, _NEW_BELOW, _UNAMBIGUOUS_SHARE, _TWIN_SHARE = 0.7, 0.3, 0.7, 0.92
+_SHORTEST_LAP_S, _DWELL_S, _DWELL_SHIFT, _DWELL_SCORE, _STAND_KEPT_S = 5.0, 3.0, 0.04, 0.3, 120.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Match:
 @dataclass(frozen=True)
 class Recognition:
     outcome: Literal["known", "new", "doubtful"]
-    nearby: list[Match] = field(default_factory=list)  # the views that show this place, the best first
+    nearby: list[Match] = field(default_factory=list)  # the views that show the likeliest place, the best first
+    probability: float = 0.0  # that it is that place
 
     @property
     def references(self) -> list[Match]:
@@ -51,8 +53,9 @@ class Recogniser:
         self._views, self._runtime, self._pose_radius_m = views, runtime, pose_radius_m
         self._belief: dict[int, float] = {}
         self._own = _OwnViews()
-        self._stranger_score: float | None = None
-        self._known_run = 0
+        self._acceptance = Acceptance()
+        self._stands: dict[int, float] = {}  # views that the camera stood at, and when it last did
+        self._oriented = False
 
     def stored(self, view_id: int, clock_s: float) -> None:
         self._own.add(view_id, clock_s)
@@ -67,8 +70,10 @@ class Recogniser:
         return allowed
 
     def _match(self, view: View, ids: list[int], matches: dict[int, Match]) -> None:
-        stored = [each for view_id in dict.fromkeys(ids) if view_id not in matches and (each := self._views.get(view_id))]
-        fresh = [Match(each, Registration(view, each.view)) for each in stored]
+        stored = [
+            each for view_id in dict.fromkeys(ids) if view_id not in matches and (each := self._views.get(view_id))
+        ]
+        fresh = [Match(each, Registration(view, each.view, self._runtime.products)) for each in stored]
         self._runtime.map(lambda match: match.score, fresh)
         matches.update({match.stored.id: match for match in fresh})
 
@@ -90,8 +95,7 @@ class Recogniser:
         matches: dict[int, Match] = {}
         standing = self._standing_at(view, recent & allowed, clock_s, matches)
         likeness[~allowed | (recent & (index["place"] != standing))] = -np.inf
-        shortlist = np.argsort(-likeness, kind="stable")[:_SHORTLIST]
-        ids = index["id"][shortlist[np.isfinite(likeness[shortlist])]].tolist()
+        ids = self._shortlist(likeness, _SHORTLIST)
         if self._belief:
             last = max(self._belief, key=self._belief.__getitem__)
             ids += self._likest(likeness, range(last, last + 3))
@@ -99,22 +103,40 @@ class Recogniser:
         if not matches:
             return Recognition("new")
         prior = self._prior()
-        best = max(matches.values(), key=lambda match: self._odds(match, prior))
-        place = best.stored.place
-        own = [view_id for view_id in index.of_place(place)[:1] if np.isfinite(likeness[index["id"] == view_id][0])]
-        self._match(view, own + self._likest(likeness, range(place - 1, place + 2), most=2), matches)
+        place = max(matches.values(), key=lambda match: self._odds(match, prior)).stored.place
+        founder = np.flatnonzero(index["place"] == place)[:1]
+        ids = index["id"][founder[np.isfinite(likeness[founder])]].tolist()
+        ids += self._likest(likeness, range(place - 1, place + 2), most=2)
+        if standing is None:
+            ids += self._shortlist(
+                np.where(abs(index["place"] - place) > _NEIGHBOURHOOD, likeness, -np.inf), _STRANGERS
+            )
+        self._match(view, ids, matches)
         return self._decide(list(matches.values()), prior, hint, standing is not None)
 
+    def _shortlist(self, likeness: Floats, most: int) -> list[int]:
+        rows = np.argpartition(-likeness, min(most, len(likeness) - 1))[:most]
+        ids: list[int] = self._views.index["id"][np.sort(rows[np.isfinite(likeness[rows])])].tolist()
+        return ids
+
     def _standing_at(self, view: View, recent: Mask, clock_s: float, matches: dict[int, Match]) -> int | None:
-        """The place of the latest view of this pass, if the camera has not moved from it."""
-        if not recent.any() or not (latest := self._views.get(int(self._views.index["id"][recent][-1]))):
-            return None
-        registration = Registration(view, latest.view)
-        dwelling = registration.shift < _DWELL_SHIFT and registration.score > _SURE_SCORE
-        if not (registration.still or (dwelling and self._own.age_s(latest.id, clock_s) >= _DWELL_S)):
-            return None
-        matches[latest.id] = Match(latest, registration)
-        return latest.place
+        """The place of a view of this pass that the camera has not moved from.
+
+        Earlier stands come first: someone who fills the picture for a while makes a new place, which must not outlast them.
+        """
+        recent_ids = self._views.index["id"][recent].tolist()
+        for view_id in dict.fromkeys([*self._stands, *recent_ids[-1:]]):
+            if view_id not in recent_ids or not (stored := self._views.get(view_id)):
+                continue
+            registration = Registration(view, stored.view, self._runtime.products)
+            dwelling = registration.shift < _DWELL_SHIFT and registration.score > _DWELL_SCORE
+            if registration.still or (dwelling and self._own.age_s(view_id, clock_s) >= _DWELL_S):
+                matches[view_id] = Match(stored, registration)
+                self._stands[view_id] = clock_s
+                return stored.place
+        fresh = [(view_id, at_s) for view_id, at_s in self._stands.items() if clock_s - at_s < _STAND_KEPT_S]
+        self._stands = dict(fresh[:1] + fresh[1:][-1:])
+        return None
 
     def _prior(self) -> dict[int, float]:
         prior: dict[int, float] = defaultdict(float)
@@ -136,13 +158,21 @@ class Recogniser:
         near = [match for match in matches if abs(match.stored.place - place) <= _NEIGHBOURHOOD]
         strangers = [match.score for match in matches if match not in near]
         expected = sum(prior[place + step] for step in (-1, 0, 1))
-        share = sum(value for other, value in odds.items() if abs(other - place) <= _NEIGHBOURHOOD) / total
-        if hasattr(self, "trace"):
-            self.trace.append((place, best.score, strangers, expected, share, max(m.score for m in near)))
-        outcome: Literal["known", "new", "doubtful"] = "known" if standing or best.score > 0.1 else "new"
+        index = self._views.index
+        vouched = hint.waypoint is not None and hint.waypoint in index["waypoint"][index["place"] == place]
+        probability = self._acceptance.update(best.score, strangers, expected, vouched, standing)
         self._belief = {other: value / total for other, value in odds.items()}
-        others = [m for m in matches if m is not best and m.score >= (0.4 if m in near else 0.85) * best.score]
-        return Recognition(outcome, [best, *sorted(others, key=lambda match: -match.score)])
+        share = sum(belief for other, belief in self._belief.items() if abs(other - place) <= _NEIGHBOURHOOD)
+        others = [
+            each for each in matches if each is not best and each.score >= (0.3 if each in near else 0.9) * best.score
+        ]
+        nearby = [best, *sorted(others, key=lambda match: -match.score)]
+        # Only the way that led here can tell twins apart.
+        twinned = not self._oriented and max(strangers, default=0) > _TWIN_SHARE * best.score
+        self._oriented = probability > _KNOWN_ABOVE and (standing or (share > _UNAMBIGUOUS_SHARE and not twinned))
+        if self._oriented:
+            return Recognition("known", nearby, probability)
+        return Recognition("new" if probability < _NEW_BELOW else "doubtful", nearby, probability)
 
 
 class _OwnViews:

@@ -9,11 +9,12 @@ from edge_novelty.memory.store import Memory
 from edge_novelty.pipeline.glances import Glance
 from edge_novelty.pipeline.places import Match
 from edge_novelty.pipeline.sightings import Sighting, box_of, brought, carried
-from novelty_models.arrays import Mask, grown, unit_rows
+from novelty_models.arrays import Mask, grown, log_odds, unit_rows
 from novelty_models.engine import Comparison
 from novelty_models.geometry.registration import Registration
 
 _MOST_ANCHORS, _MOST_CANDIDATES, _LOOKS_CARRIED = 24, 60, 3
+_ALIKE = 0.55  # in training composites, about 95% of pairs of one thing are above this, and of two things below
 _CONFIRM_STILL_S, _CONFIRM_MOVING_S, _GONE_AFTER_S = 0.25, 0.45, 0.4
 # Log odds over the pixel threshold's: to be reported after a second view, and where there can be none.
 _SURE_TWICE, _SURE_ONCE = 2.2, 3.0
@@ -70,15 +71,12 @@ def _distance(one: Box, other: Box) -> float:
     return float(apart / (size + 0.08))
 
 
-def _log_odds(probability: float) -> float:
-    return float(np.log((probability + 1e-4) / (1.0001 - probability)))
-
-
 class Tracker:
     def __init__(self, memory: Memory, threshold: float, tag: str) -> None:
         self._memory, self._threshold, self._tag = memory, threshold, tag
         self._candidates: list[Finding] = []
         self._trails: dict[Finding, _Trail] = {}
+        self._blind = False
 
     @property
     def question_open(self) -> bool:
@@ -102,12 +100,18 @@ class Tracker:
                 areas |= brought(anchor.box, match.registration)
         return grown(areas, 3) if areas.any() else areas
 
-    def lose_sight(self) -> None:
-        """After a look that judged nothing."""
+    def start_afresh(self) -> None:
         self._candidates.clear()
         self._trails.clear()
 
+    def lose_sight(self) -> None:
+        """After a look that judged nothing. One such look does not break a trail."""
+        if self._blind:
+            self.start_afresh()
+        self._blind = True
+
     def update(self, scene: Scene) -> Changes:
+        self._blind = False
         standing = {*self._memory.findings, *self._candidates}
         self._trails = {each: trail for each, trail in self._trails.items() if each in standing}
         anchored = self._anchored(scene.nearby, "candidate", "open", "accepted")
@@ -126,7 +130,9 @@ class Tracker:
             self._trails[finding].reported = changes.seen[finding].box
         return changes
 
-    def _expected_boxes(self, scene: Scene, anchored: dict[Finding, list[tuple[Anchor, Match]]]) -> dict[Finding, list[Box]]:
+    def _expected_boxes(
+        self, scene: Scene, anchored: dict[Finding, list[tuple[Anchor, Match]]]
+    ) -> dict[Finding, list[Box]]:
         expected: dict[Finding, list[Box]] = {}
         for finding, trail in self._trails.items():
             if trail.box and scene.since_last and trail.unseen_looks < _LOOKS_CARRIED:
@@ -139,24 +145,29 @@ class Tracker:
             expected.setdefault(finding, []).extend(box_of(cells) for cells in areas if cells.any())
         return {finding: boxes for finding, boxes in expected.items() if boxes}
 
-    def _affinity(self, finding: Finding, boxes: list[Box], sighting: Sighting) -> float:
+    def _affinity(self, finding: Finding, boxes: list[Box], sighting: Sighting, scene: Scene) -> float:
         """Positive if they may be the same thing. The more alike they look, the farther apart they may be."""
         if finding.change != sighting.change:
             return -1.0
-        alike = float(np.dot(finding.appearance, sighting.appearance)) if finding.tag == self._tag else 0.65
+        alike = float(np.dot(finding.appearance, sighting.appearance)) if finding.tag == self._tag else 0.7
         distance = min(_distance(box, sighting.box) for box in boxes)
         if finding.state == "accepted":
-            return min(alike - 0.6, 1 - distance)
+            return min(alike - _ALIKE - 0.1, 1 - distance)
         followed = finding in self._trails and self._trails[finding].box is not None
-        return min(alike - 0.2 - 0.22 * distance, (3.0 if followed else 1.3) - distance)
+        # From one moment to the next a thing can turn or come into view; across a gap it must look itself.
+        unbroken = followed and not (scene.glance.is_photo and scene.moved) and not self._trails[finding].unseen_looks
+        needed = min(_ALIKE + 0.05 * distance, 0.15 + 0.4 * distance if unbroken else 1)
+        return min(alike - needed, (3.0 if followed else 1.3) - distance)
 
-    def _assign(self, scene: Scene, expected: dict[Finding, list[Box]]) -> tuple[dict[Finding, Sighting], list[Sighting]]:
+    def _assign(
+        self, scene: Scene, expected: dict[Finding, list[Box]]
+    ) -> tuple[dict[Finding, Sighting], list[Sighting]]:
         """Each finding takes its likeliest sighting, reported ones first, and then any piece inside its outline."""
         pairs = [
             (affinity + 0.25 * (finding.state != "candidate"), finding, sighting)
             for finding, boxes in expected.items()
             for sighting in scene.sightings
-            if (affinity := self._affinity(finding, boxes, sighting)) > 0
+            if (affinity := self._affinity(finding, boxes, sighting, scene)) > 0
         ]
         pairs.sort(key=lambda pair: -pair[0])
         assigned: dict[Finding, Sighting] = {}
@@ -166,7 +177,9 @@ class Tracker:
                 assigned[finding] = sighting
                 free.remove(sighting)
         for _, finding, sighting in pairs:
-            if sighting in free and any(_overlap(box, sighting.box)[0] > 0.6 for box in (*expected[finding], assigned[finding].box)):
+            if sighting in free and any(
+                _overlap(box, sighting.box)[0] > 0.6 for box in (*expected[finding], assigned[finding].box)
+            ):
                 assigned[finding] = assigned[finding].joined(sighting)
                 free.remove(sighting)
         return assigned, free
@@ -174,7 +187,7 @@ class Tracker:
     def _see(self, finding: Finding, sighting: Sighting, scene: Scene, changes: Changes) -> None:
         trail = self._trails.setdefault(finding, _Trail(scene.glance.clock_s))
         trail.box, trail.unseen_looks, trail.missed_s = sighting.box, 0, []
-        trail.sureness = [*trail.sureness[-7:], _log_odds(sighting.confidence) - _log_odds(self._threshold)]
+        trail.sureness = [*trail.sureness[-7:], float(log_odds(sighting.confidence) - log_odds(self._threshold))]
         if finding.state == "accepted":
             changes.accepted[finding] = sighting
             return
@@ -198,12 +211,17 @@ class Tracker:
         finding.place, finding.last_time = scene.nearby[0].stored.place, scene.glance.frame["time"]
         finding.confidence = round(sighting.confidence, 3)
         before = finding.appearance if finding.tag == self._tag else 0
-        finding.appearance, finding.tag = unit_rows(sighting.appearance + before).astype(float).round(3).tolist(), self._tag
+        finding.appearance, finding.tag = (
+            unit_rows(sighting.appearance + before).astype(float).round(3).tolist(),
+            self._tag,
+        )
         for match in scene.nearby[:5]:
             same_place = match.stored.place == finding.place
             if same_place or not finding.anchors.get(match.stored.id, Anchor(sighting.box, 0)).clarity:
                 finding.anchors.pop(match.stored.id, None)
-                finding.anchors[match.stored.id] = Anchor(carried(sighting.mask, match.registration), clarity * same_place)
+                finding.anchors[match.stored.id] = Anchor(
+                    carried(sighting.mask, match.registration), clarity * same_place
+                )
         finding.anchors = dict(list(finding.anchors.items())[-_MOST_ANCHORS:])
 
     def _confirmed(self, trail: _Trail, scene: Scene) -> bool:
@@ -243,6 +261,6 @@ class Tracker:
                 if cells.mean() <= 0.5 * (right - left) * (bottom - top):
                     return False
                 observed = scene.comparison.witnesses[cells] >= (2 if finding.change == "missing" else 1)
-                suspect = scene.comparison.probability("both")[cells] > 0.5 * self._threshold
+                suspect = (scene.comparison.appeared + scene.comparison.missing)[cells] > 0.5 * self._threshold
                 return bool(observed.mean() > 0.7 and suspect.mean() < 0.05)
         return False

@@ -17,5 +17,7 @@ def _when(time_s: float | None) -> str:
     return f"{time_s:.1f} s"
 
 
-templates = Environment(loader=FileSystemLoader([STATIC.parent / "templates", STATIC]), autoescape=True, undefined=StrictUndefined)
+templates = Environment(
+    loader=FileSystemLoader([STATIC.parent / "templates", STATIC]), autoescape=True, undefined=StrictUndefined
+)
 templates.filters.update(when=_when, words=lambda name: (name or "").replace("_", " "))

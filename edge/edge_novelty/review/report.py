@@ -21,7 +21,11 @@ _MOST_PICTURED = 200
 
 
 def _inline(image: Image | None) -> str | None:
-    return None if image is None else "data:image/jpeg;base64," + base64.b64encode(encode_image(image, quality=80)).decode()
+    return (
+        None
+        if image is None
+        else "data:image/jpeg;base64," + base64.b64encode(encode_image(image, quality=80)).decode()
+    )
 
 
 def _with_pictures(database: Database, finding: Message, pictured: bool) -> Message:
@@ -39,7 +43,12 @@ def _thumbnail(database: Database, place: str) -> str | None:
 def _unjudged_stretches(visits: list[Message]) -> list[Message]:
     runs = [list(run) for _, run in groupby(visits, key=lambda visit: (visit["verdict"], visit["reason"]))]
     return [
-        {"reason": run[0]["reason"] or "new_place", "first": run[0]["frame"], "last": run[-1]["frame"], "looks": len(run)}
+        {
+            "reason": run[0]["reason"] or "new_place",
+            "first": run[0]["frame"],
+            "last": run[-1]["frame"],
+            "looks": len(run),
+        }
         for run in runs
         if run[0]["verdict"] in ("unjudged", "new_place")
     ]
@@ -48,8 +57,12 @@ def _unjudged_stretches(visits: list[Message]) -> list[Message]:
 def write_report(database: Database, out: Path, pass_number: int | None = None) -> None:
     if pass_number is None:
         pass_number = database.value("SELECT max(last_pass) FROM places WHERE verdict IS NOT NULL") or 0
-        latest = database.execute("SELECT DISTINCT pass FROM events WHERE pass > ? ORDER BY pass DESC", pass_number).fetchall()
-        visited = (number for (number,) in latest if any(each["topic"] == "visit" for each in log.stored(database, number)))
+        latest = database.execute(
+            "SELECT DISTINCT pass FROM events WHERE pass > ? ORDER BY pass DESC", pass_number
+        ).fetchall()
+        visited = (
+            number for (number,) in latest if any(each["topic"] == "visit" for each in log.stored(database, number))
+        )
         pass_number = next(visited, pass_number)
     visits, findings = list[Message](), dict[str, Message]()
     for event in log.stored(database, pass_number):
@@ -58,7 +71,9 @@ def write_report(database: Database, out: Path, pass_number: int | None = None) 
         elif event["topic"] == "finding":
             findings.setdefault(event["id"], event | {"mask": None})["confidence"] = event["confidence"]
     if not visits:
-        raise NoveltyError(f"The memory holds no visits of pass {pass_number}. Run the daemon first, or choose another --pass.")
+        raise NoveltyError(
+            f"The memory holds no visits of pass {pass_number}. Run the daemon first, or choose another --pass."
+        )
     for finding_id, finding in findings.items():
         finding["state"] = database.value("SELECT state FROM findings WHERE id = ?", finding_id) or "pruned"
     ordered = sorted(findings.values(), key=lambda finding: finding["state"] != "open")
@@ -72,7 +87,10 @@ def write_report(database: Database, out: Path, pass_number: int | None = None) 
         findings=[_with_pictures(database, each, at < _MOST_PICTURED) for at, each in enumerate(ordered)],
         elsewhere=[each for each in inspection.open_findings(database) if each["id"] not in findings],
         stretches=_unjudged_stretches(visits),
-        unchecked=[each | {"picture": _thumbnail(database, each["place"]) if at < _MOST_PICTURED else None} for at, each in enumerate(known)],
+        unchecked=[
+            each | {"picture": _thumbnail(database, each["place"]) if at < _MOST_PICTURED else None}
+            for at, each in enumerate(known)
+        ],
     )
     out.touch(0o600)
     out.write_text(page, encoding="utf-8")

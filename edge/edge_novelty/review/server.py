@@ -68,7 +68,9 @@ class _Review:
 
     def state(self, request: Request) -> Response:
         status, findings, places = (self._client.call(name) for name in ("status", "findings", "places"))
-        listed = [each | {name: f"/findings/{quote(each['id'])}/{name}.jpg" for name in ("then", "now")} for each in findings]
+        listed = [
+            each | {name: f"/findings/{quote(each['id'])}/{name}.jpg" for name in ("then", "now")} for each in findings
+        ]
         context = {"status": status, "findings": listed[:_MOST_FINDINGS], "places": places[-_MOST_PLACES:]}
         return HTMLResponse(templates.get_template("state.html").render(**context, trusted=self._trusted(request)))
 
@@ -101,7 +103,9 @@ def _listen(address: str) -> socket.socket:
         family = socket.AF_INET6 if "[" in host else socket.AF_INET
         return socket.create_server((host.strip("[]") or "127.0.0.1", int(port)), family=family)
     except (OSError, OverflowError, ValueError):
-        raise NoveltyError(f"Cannot serve at {address}. Give --listen a free HOST:PORT, such as 127.0.0.1:8557.") from None
+        raise NoveltyError(
+            f"Cannot serve at {address}. Give --listen a free HOST:PORT, such as 127.0.0.1:8557."
+        ) from None
 
 
 def serve(client: Client, address: str) -> None:
@@ -121,4 +125,6 @@ def serve(client: Client, address: str) -> None:
     name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     print(f"http://{name}:{port}/?token={token}", flush=True)
     with suppress(KeyboardInterrupt):
-        uvicorn.Server(uvicorn.Config(Starlette(routes=routes), log_level="warning", timeout_graceful_shutdown=1)).run([listener])
+        uvicorn.Server(uvicorn.Config(Starlette(routes=routes), log_level="warning", timeout_graceful_shutdown=1)).run(
+            [listener]
+        )

@@ -82,7 +82,9 @@ def _surface(solid: Floats, px: float, py: float, pz: float) -> tuple[float, flo
 
 
 @kernel
-def _trace(solids: Floats, textures: Image, eye: Floats, axes: Floats, sun: Floats, shade: float, colours: Floats, ids: Ints) -> None:
+def _trace(
+    solids: Floats, textures: Image, eye: Floats, axes: Floats, sun: Floats, shade: float, colours: Floats, ids: Ints
+) -> None:
     height, width = ids.shape
     focal = 0.8 * width
     for row in range(height):
@@ -103,7 +105,9 @@ def _trace(solids: Floats, textures: Image, eye: Floats, axes: Floats, sun: Floa
             for index in range(1, len(solids)):
                 if lit and index != nearest and _hit(solids[index], px, py, pz, sun[0], sun[1], sun[2]) < _FAR:
                     lit = 0.0
-            texels = distance / focal * TEXTURE_PX / (solid[7] or 2 * solid[6]) / max(abs(nx * dx + ny * dy + nz * dz), 0.2)
+            texels = (
+                distance / focal * TEXTURE_PX / (solid[7] or 2 * solid[6]) / max(abs(nx * dx + ny * dy + nz * dz), 0.2)
+            )
             texture = textures[nearest, min(int(np.log2(1 + texels)), _MIP_LEVELS - 1)]
             texel = texture[int(v % 1 * TEXTURE_PX) % TEXTURE_PX, int(u % 1 * TEXTURE_PX) % TEXTURE_PX]
             brightness = shade * (1 + 0.1 * nx + 0.12 * nz) + 1.2 * (1 - shade) * lit
@@ -122,7 +126,10 @@ class World:
     @cached_property
     def _arrays(self) -> tuple[Floats, Image]:
         rows = [[_SHAPES.index(each.shape), *each.centre, *each.half_size, each.tile_m or 0] for each in self.solids]
-        blurs = [[cv2.GaussianBlur(each.texture, (0, 0), 0.4 * 2**level) for level in range(_MIP_LEVELS)] for each in self.solids]
+        blurs = [
+            [cv2.GaussianBlur(each.texture, (0, 0), 0.4 * 2**level) for level in range(_MIP_LEVELS)]
+            for each in self.solids
+        ]
         return np.array(rows), np.array(blurs)
 
     def render(self, pose: Pose, light: Light, size: tuple[int, int] = (480, 360), seed: int = 0) -> tuple[Image, Ints]:
@@ -133,7 +140,9 @@ class World:
         axes, sun = np.array([ahead, right, np.cross(ahead, right)]), np.array(light.sun) / np.linalg.norm(light.sun)
         colours, ids = np.empty((size[1], size[0], 3), np.float32), np.empty(size[::-1], np.int16)
         _trace(*self._arrays, np.array([pose.x_m, pose.y_m, pose.z_m], float), axes, sun, light.shade, colours, ids)
-        exposed = cv2.GaussianBlur(colours, (3, 3), 0.6) * (np.array(light.tint, np.float32) * np.float32(light.exposure))
+        exposed = cv2.GaussianBlur(colours, (3, 3), 0.6) * (
+            np.array(light.tint, np.float32) * np.float32(light.exposure)
+        )
         noise = np.random.default_rng(seed).standard_normal((*ids.shape, 1), np.float32)
         return np.clip(exposed + 1.5 * noise, 0, 255).astype(np.uint8), ids
 

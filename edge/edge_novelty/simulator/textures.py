@@ -13,7 +13,9 @@ _INKS: list[Colour] = [(150, 80, 30), (60, 120, 40), (50, 50, 50), (130, 130, 20
 
 def plain(random: Generator, colour: Colour, grain: float = 5) -> Image:
     layers = [random.standard_normal((cells, cells), np.float32) for cells in (5, 20, 80)]
-    mottle = np.sum([cv2.resize(layer, (TEXTURE_PX, TEXTURE_PX), interpolation=cv2.INTER_CUBIC) for layer in layers], axis=0)
+    mottle = np.sum(
+        [cv2.resize(layer, (TEXTURE_PX, TEXTURE_PX), interpolation=cv2.INTER_CUBIC) for layer in layers], axis=0
+    )
     texture: Image = np.clip(np.array(colour) + 0.6 * grain * mottle[..., None], 0, 255).astype(np.uint8)
     return texture
 

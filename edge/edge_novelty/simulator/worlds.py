@@ -29,7 +29,9 @@ def thing(name: str, x_m: float, y_m: float) -> Solid:
 
 def _room(random: np.random.Generator, half_x: float, half_y: float, wall: Colour, floor: Colour) -> list[Solid]:
     return [
-        Solid("room", (0, 0, 1.2), (half_x, half_y, 1.25), textures.tiles(random, wall, 8, 4, stagger=True), tile_m=1.6),
+        Solid(
+            "room", (0, 0, 1.2), (half_x, half_y, 1.25), textures.tiles(random, wall, 8, 4, stagger=True), tile_m=1.6
+        ),
         Solid("box", (0, 0, -0.02), (half_x, half_y, 0.02), textures.tiles(random, floor, 2, 2), tile_m=1.1),
     ]
 
@@ -46,7 +48,9 @@ def arena(seed: int = 0) -> World:
             solids.append(Solid("box", centre, tuple(half), textures.carton(random)))
             wide, shifted = random.uniform(0.28, 0.42), along + random.uniform(0.2, 0.7)
             centre = east * 2.99 - north * shifted, north * 2.99 + east * shifted, random.uniform(1.0, 1.25)
-            solids.append(Solid("box", centre, (0.02 + wide * abs(north), 0.02 + wide * abs(east), 0.33), textures.poster(random)))
+            solids.append(
+                Solid("box", centre, (0.02 + wide * abs(north), 0.02 + wide * abs(east), 0.33), textures.poster(random))
+            )
     solids.append(Solid("box", (0, 0, 0.45), (0.35, 0.35, 0.45), textures.carton(random)))
     return World(tuple(solids))
 
@@ -58,7 +62,9 @@ def corridor(seed: int = 0) -> World:
     for index, x_m in enumerate(np.linspace(-4.5, 6, 7)):
         side = (-1) ** index * 1.19
         solids.append(Solid("box", (x_m, side, 1.0), (0.45, 0.03, 1.0), textures.door(random)))
-        solids.append(Solid("box", (x_m + random.uniform(-0.3, 0.3), -side, 1.05), (0.38, 0.02, 0.33), textures.poster(random)))
+        solids.append(
+            Solid("box", (x_m + random.uniform(-0.3, 0.3), -side, 1.05), (0.38, 0.02, 0.33), textures.poster(random))
+        )
     solids.append(Solid("box", (6.99, 0, 1.0), (0.03, 0.5, 1.0), textures.door(random)))
     return World(tuple(solids))
 
@@ -89,4 +95,7 @@ def arena_lap(lap: int, frames: int = 50) -> list[Pose]:
 
 def corridor_lap(lap: int, frames: int = 50) -> list[Pose]:
     start = Pose(0, 0, 0, pitch=-0.06)
-    return [replace(start, x_m=-6.3 + 10.5 * share, y_m=sideways, heading=turn) for share, sideways, turn in _sway(lap, frames)]
+    return [
+        replace(start, x_m=-6.3 + 10.5 * share, y_m=sideways, heading=turn)
+        for share, sideways, turn in _sway(lap, frames)
+    ]

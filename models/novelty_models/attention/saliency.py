@@ -86,13 +86,20 @@ def _contrast(centre: Floats, surround: Floats) -> Floats:
         left, share = int(at), np.float32(at - int(at))
         for feature in range(features):
             for y in range(rows):
-                widened[feature, y, x] = (_ONE - share) * surround[feature, y, left] + share * surround[feature, y, left + 1]
+                widened[feature, y, x] = (_ONE - share) * surround[feature, y, left] + share * surround[
+                    feature, y, left + 1
+                ]
     contrast = np.empty_like(centre)
     for y in range(height):
         at = min(max((y + 0.5) * rows / height - 0.5, 0.0), rows - 1.001)
         top, share = int(at), np.float32(at - int(at))
         for feature in range(features):
-            own, above, below, out = centre[feature, y], widened[feature, top], widened[feature, top + 1], contrast[feature, y]
+            own, above, below, out = (
+                centre[feature, y],
+                widened[feature, top],
+                widened[feature, top + 1],
+                contrast[feature, y],
+            )
             for x in range(width):
                 out[x] = abs(own[x] - (_ONE - share) * above[x] - share * below[x])
     return contrast
@@ -134,7 +141,9 @@ def _add_normalised(sums: Floats, contrast: Floats) -> None:
             else:
                 upper, lower = values[2 * y], values[2 * y + 1]
                 for x in range(total.shape[1]):
-                    total[y, x] += gain * np.float32(0.25) * (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1])
+                    total[y, x] += (
+                        gain * np.float32(0.25) * (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1])
+                    )
 
 
 @kernel

@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 
 from novelty_models.arrays import Floats, Image
-from novelty_models.runtime import Runtime, UnusableModelError
 from novelty_models.errors import ModelError
+from novelty_models.runtime import Runtime, UnusableModelError
 from novelty_models.views import TOKEN_PX, View, quantised
 
 LAYERS = (3, 6, 9)  # the last three blocks cost a quarter of the time and did not recognise places better
 TOKEN_LENGTH = 96
+_SHAPES = {bound: f"patches:1x{n}x588,positions:1x{n}x384" for bound, n in (("min", 360), ("opt", 432), ("max", 500))}
 
 
 class EncoderFiles(NamedTuple):
@@ -30,10 +31,12 @@ class DamagedEncoderError(ModelError):
 class Encoder:
     def __init__(self, files: EncoderFiles, runtime: Runtime) -> None:
         try:
-            self._session = runtime.session(files.int8, files.fp16)
+            self._session = runtime.session(files.int8, files.fp16, _SHAPES)
             self._published_positions = np.load(files.positions)
         except (EOFError, OSError, UnusableModelError, ValueError) as error:
-            raise DamagedEncoderError(f"The encoder in {files.int8.parent} is damaged. Run `edge-novelty weights`.") from error
+            raise DamagedEncoderError(
+                f"The encoder in {files.int8.parent} is damaged. Run `edge-novelty weights`."
+            ) from error
         self._positions = lru_cache(maxsize=8)(self._resized_positions)
 
     @property

@@ -53,7 +53,11 @@ class _Graph:
             for x, order in ((query, [0, 2, 1, 3]), (key, [0, 2, 3, 1]), (value, [0, 2, 1, 3]))
         )
         weights = self.op("Softmax", self.op("MatMul", self.op("Mul", query, np.array([(WIDTH / HEADS) ** -0.5])), key))
-        return self.op("Reshape", self.op("Transpose", self.op("MatMul", weights, value), perm=[0, 2, 1, 3]), np.array([1, -1, WIDTH]))
+        return self.op(
+            "Reshape",
+            self.op("Transpose", self.op("MatMul", weights, value), perm=[0, 2, 1, 3]),
+            np.array([1, -1, WIDTH]),
+        )
 
     def gelu(self, x: str) -> str:
         if self.int8:
@@ -97,7 +101,9 @@ def build_encoder(weights: Mapping[str, Floats], layers: Sequence[int], precisio
     projection = weights["embeddings.patch_embeddings.projection.weight"].transpose(0, 2, 3, 1) / _RGB_STD
     bias = weights["embeddings.patch_embeddings.projection.bias"] - (projection * _RGB_MEAN).sum(axis=(1, 2, 3))
     pixels = graph.cast("patches", inward=True)
-    pixels = graph.op("Mul", pixels, np.array([1 / 255], np.float32))  # folded into the weights, it would underflow fp16
+    pixels = graph.op(
+        "Mul", pixels, np.array([1 / 255], np.float32)
+    )  # folded into the weights, it would underflow fp16
     x = graph.linear(pixels, projection[..., ::-1].reshape(WIDTH, -1), bias, exact=True)
     class_token = weights["embeddings.cls_token"] + weights["embeddings.position_embeddings"][:, :1]
     x = graph.op("Concat", class_token, graph.op("Add", x, graph.cast("positions", inward=True)), axis=1)
@@ -105,7 +111,9 @@ def build_encoder(weights: Mapping[str, Floats], layers: Sequence[int], precisio
     for index in range(max(layers)):
         x = _block(graph, x, weights, index)
         if index + 1 in layers:
-            outputs.append(graph.cast(graph.op("LayerNormalization", x, np.ones(WIDTH, np.float32), epsilon=1e-6), inward=False))
+            outputs.append(
+                graph.cast(graph.op("LayerNormalization", x, np.ones(WIDTH, np.float32), epsilon=1e-6), inward=False)
+            )
     inputs = [
         helper.make_tensor_value_info("patches", TensorProto.UINT8, [1, "tokens", TOKEN_PX * TOKEN_PX * 3]),
         helper.make_tensor_value_info("positions", TensorProto.FLOAT, [1, "tokens", WIDTH]),

@@ -12,11 +12,12 @@ from novelty_models.deep.encoder import LAYERS, Encoder, EncoderFiles, Projectio
 from novelty_models.deep.evidence import RECIPE, head_inputs, measure, query_inputs
 from novelty_models.engine import SHIPPED_MODELS, Comparison
 from novelty_models.errors import ModelError
-from novelty_models.geometry.registration import Registration
-from novelty_models.runtime import Runtime
+from novelty_models.geometry.registration import Registration, believable
+from novelty_models.runtime import Runtime, require_recipe
 from novelty_models.views import View
 
 HEAD_FILE, PROJECTION_FILE = "head.onnx", "projection.npz"
+_DOUBT_OF_REPLACEMENT = 100
 
 
 def _token_tag(projection: Projection) -> str:
@@ -34,9 +35,10 @@ class DeepEngine:
         try:
             self._projection = Projection.load(models / PROJECTION_FILE)
         except (EOFError, KeyError, OSError, ValueError, zipfile.BadZipFile):
-            raise ModelError(f"{models / PROJECTION_FILE} is missing or damaged. Copy it along with {HEAD_FILE}.") from None
-        if self._head.get_modelmeta().custom_metadata_map.get("recipe") != head_recipe(self._projection):
-            raise ModelError(f"{models / HEAD_FILE} was made for other features. Run `edge-novelty train` again.")
+            raise ModelError(
+                f"{models / PROJECTION_FILE} is missing or damaged. Copy it along with {HEAD_FILE}."
+            ) from None
+        require_recipe(self._head, head_recipe(self._projection), models / HEAD_FILE)
         self._encoder = Encoder(files, runtime)
         self.tag, self.provider = _token_tag(self._projection), self._encoder.provider
 
@@ -45,9 +47,13 @@ class DeepEngine:
 
     def compare(self, registrations: Sequence[Registration]) -> Comparison:
         own = query_inputs(registrations[0].query)
-        evidence = self.runtime.map(measure, registrations)
+        measured = dict(zip(registrations, self.runtime.map(measure, registrations), strict=True))
+        evidence = [measured[each] for each in believable(registrations)]
         (logits,) = self._head.run(None, {name: array[None] for name, array in head_inputs(*own, evidence).items()})
         witnesses = np.sum([each.observed for each in evidence], axis=0, dtype=np.int16)
-        odds = np.exp(logits[0] - logits[0].max(axis=0))
-        _, appeared, missing = odds * ((witnesses > 0) / odds.sum(axis=0))
-        return Comparison(appeared, missing, witnesses)
+        unchanged, appeared, missing, replaced = np.exp(logits[0] - logits[0].max(axis=0))
+        either = (witnesses > 0) * (1 - unchanged / (unchanged + appeared + missing + replaced))
+        # Asked for one kind, a replaced area must be beyond doubt: things near the camera look the same way.
+        appeared += replaced / _DOUBT_OF_REPLACEMENT
+        scale = (witnesses > 0) / (unchanged + appeared + missing)
+        return Comparison(appeared * scale, missing * scale, either, witnesses)

@@ -9,11 +9,12 @@ import numpy as np
 from novelty_models.aggregation import aggregate
 from novelty_models.arrays import Floats, Image, Ints, Mask
 from novelty_models.deep.encoder import LAYERS
+from novelty_models.geometry.exposure import exposure_table
 from novelty_models.geometry.registration import Registration, warp
 from novelty_models.kernels import kernel
 from novelty_models.views import CELLS_PER_TOKEN, View
 
-RECIPE = "evidence-1"  # a head records the recipe that it was trained on, and is refused under another
+RECIPE = "evidence-2"  # a head records the recipe that it was trained on, and is refused under another
 
 _ERRORS, _DISTANCES, _GIST = 8, 8, 12
 CELL_CHANNELS = 3 * _ERRORS + 4 + 3 + 1
@@ -29,27 +30,6 @@ class Evidence:
     colours: Image  # (3, height, width): the reference's Lab, registered and exposure-matched
     observed: Mask  # (height, width)
     tokens: Image  # (TOKEN_CHANNELS, rows, columns); the first channel is the share observed
-
-
-@kernel
-def _exposure_table(query: Image, warped: Image, observed: Mask) -> Image:
-    """A lookup table that gives `warped` the query's light: L by histogram, a and b by their medians."""
-    counts = np.zeros((2, 3, 256), np.float32)
-    for y in range(0, query.shape[0], 2):
-        for x in range(0, query.shape[1], 2):
-            if observed[y, x]:
-                for channel in range(3):
-                    counts[0, channel, query[y, x, channel]] += 1
-                    counts[1, channel, warped[y, x, channel]] += 1
-    table = np.empty((256, 1, 4), np.uint8)
-    table[:, 0, 3] = np.arange(256)
-    for channel in range(3):
-        wanted, found = np.cumsum(counts[0, channel]), np.cumsum(counts[1, channel])
-        cast = np.searchsorted(wanted, wanted[-1] / 2) - np.searchsorted(found, found[-1] / 2)
-        for level in range(256):
-            by_rank = np.searchsorted(wanted, found[level] - counts[1, channel, level] / 2)
-            table[level, 0, channel] = min(max(level + cast if channel else by_rank, 0), 255)
-    return table
 
 
 @kernel
@@ -116,16 +96,17 @@ def _token_evidence(registration: Registration) -> Image:
     nearest_index = nearest[..., 1] * reference.grid[1] + nearest[..., 0]
     observed = _per_token(registration.observed.astype(np.float32))
     maps = [observed]
-    for ours, theirs in zip(query.layers, reference.layers, strict=True):
-        similarity = ours @ theirs.T
+    first, last = (registration.products(query.layers[at], reference.layers[at]) for at in (0, 2))
+    for similarity in (first, cv2.addWeighted(registration.similarity, 2, last, -1, 0), last):
         local = _token_similarities(similarity.reshape(*query.grid, *reference.grid), planar, dense, nearest)
         anywhere = similarity.max(axis=1).reshape(query.grid), similarity.max(axis=0)[nearest_index]
-        maps += [0.9 * (1 - found) for found in (*local, *anywhere)]
+        maps += list(0.9 * (1 - np.concatenate([local, anywhere])))
     matched = np.zeros(query.grid, np.float32)
     matched[tuple((registration.tokens.here[:, ::-1] // CELLS_PER_TOKEN).astype(int).T)] = 1
     # What is usual in this pair lets the head tell a change from a season or a poor registration.
     inside = observed > 0.5 if observed.max() > 0.5 else observed >= 0
-    usual = [np.median(maps[3][inside]), np.median(maps[3 + 2 * _DISTANCES][inside]), matched[inside].mean()]
+    # It is the best third that tells, since half of a view may have changed.
+    usual = [np.sort(maps[at][inside])[inside.sum() // 3] for at in (3, 3 + 2 * _DISTANCES)] + [matched[inside].mean()]
     zoom = 0.5 + 0.3 * np.log(np.abs(np.gradient(planar[..., 1], axis=0)) + 1e-3)
     maps += [matched, np.linalg.norm(bent - planar, axis=2) / 4, zoom, *(np.full(query.grid, x) for x in usual)]
     maps += list(0.5 + reference.layers[-1][nearest_index, :_GIST].transpose(2, 0, 1))
@@ -135,7 +116,7 @@ def _token_evidence(registration: Registration) -> Image:
 def measure(registration: Registration) -> Evidence:
     query, observed = registration.query.cells, registration.observed
     planar, dense = (warp(registration.reference.cells, where) for where in (registration.planar, registration.dense))
-    table = _exposure_table(query, dense, observed)
+    table = exposure_table(query, dense, observed)
     planar, dense = cv2.LUT(planar, table), cv2.LUT(dense, table)
     errors = np.empty((_ERRORS, *observed.shape), np.uint8)
     for start, warped in ((0, planar), (3, dense)):

@@ -48,7 +48,9 @@ class Hybrid:
 
     def novel(self, vectors: Floats) -> Mask:
         coordinates, residuals = self._space.project(vectors)
-        novel: Mask = self._network.novel(self._whitened(coordinates)) | (residuals > self._space.settings.residual_threshold)
+        novel: Mask = self._network.novel(self._whitened(coordinates)) | (
+            residuals > self._space.settings.residual_threshold
+        )
         return novel
 
     def learn(self, vectors: Floats) -> None:

@@ -89,7 +89,11 @@ class Ipca:
         variances, directions = np.linalg.eigh((stored - centre).T @ (stored - centre))
         wanted = int((variances > max(self.settings.eigenvalue_cut, 1e-6) * variances[-1]).sum())
         kept = np.ascontiguousarray(directions[:, ::-1][:, : min(wanted, self.settings.most_dimensions)])
-        self.mean, self.axes, self._stored = self.mean + centre @ self.axes, kept.T @ self.axes, (stored - centre) @ kept
+        self.mean, self.axes, self._stored = (
+            self.mean + centre @ self.axes,
+            kept.T @ self.axes,
+            (stored - centre) @ kept,
+        )
 
     def state(self) -> dict[str, Floats]:
         return {"mean": self.mean, "axes": self.axes, "stored": self._stored}

@@ -1,14 +1,16 @@
 """Registers a reference to a query: a homography, a smooth correction for parallax, then dense flow."""
 
 import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from novelty_models.arrays import Floats, Image, Mask, Shape, grown
 from novelty_models.geometry.matching import Matches, coherent, corner_matches, token_matches
+from novelty_models.lazy import lazy
 from novelty_models.views import CELLS_PER_TOKEN, View
 
 _FEWEST_MATCHES = 8
@@ -70,36 +72,45 @@ class Registration:
 
     query: View
     reference: View
+    products: Callable[[Floats, Floats], Floats] = np.inner  # of every row with every row; a GPU may do it
 
-    @cached_property
+    @lazy
     def similarity(self) -> Floats:
         """(query tokens, reference tokens), averaged over the matching layers."""
-        similarity: Floats = self.query.matching_tokens @ self.reference.matching_tokens.T
-        return similarity
+        return self.products(self.query.matching_tokens, self.reference.matching_tokens)
 
-    @cached_property
+    @lazy
     def tokens(self) -> Matches:
         matches = token_matches(self.similarity, self.query.grid[1], self.reference.grid[1])
         if self.query.unobserved is not None:
             matches = matches.where(~self.query.unobserved[tuple(matches.here[:, ::-1].astype(int).T)])
         return coherent(matches)
 
-    @cached_property
+    @lazy
     def score(self) -> float:
         """From 0 for unrelated views to 1 for the same one: the tokens that match coherently, by their similarity."""
         return float(self.tokens.similarity.sum() / max(self.query.observed_tokens.sum(), 1))
 
-    @cached_property
+    @lazy
     def corners(self) -> Matches:
         return corner_matches(self.query, self.reference)
 
-    @cached_property
-    def homography(self) -> Floats:
+    @lazy
+    def _best_fit(self) -> tuple[float, Floats]:
         """Tokens survive seasons but align any car with any other; corners are exact but fragile. The pictures vote."""
         shape = self.query.shape
         fits = [_fit(self.tokens, 4.0, shape), _fit(coherent(self.corners), 1.2, shape)]
         unmoved = np.diag([self.reference.shape[1] / shape[1], self.reference.shape[0] / shape[0], 1])
-        return max([fit for fit in fits if fit is not None] or [unmoved], key=self._support)
+        return max(((self._support(fit), fit) for fit in (*fits, unmoved) if fit is not None), key=lambda pair: pair[0])
+
+    @property
+    def homography(self) -> Floats:
+        return self._best_fit[1]
+
+    @property
+    def support(self) -> float:
+        """How well pixels and tokens agree with the homography: about 0 by chance, and 1.5 at most."""
+        return self._best_fit[0]
 
     def _support(self, homography: Floats) -> float:
         size, flags = self.query.shape[::-1], cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -109,11 +120,11 @@ class Registration:
         agreeing = np.linalg.norm(_residuals(self.tokens, homography), axis=1) < CELLS_PER_TOKEN
         return float(correlation + 0.5 * agreeing.sum() / len(self.similarity))
 
-    @cached_property
+    @lazy
     def planar(self) -> Floats:
         return transformed(identity_map(self.query.shape), self.homography)
 
-    @cached_property
+    @lazy
     def bent(self) -> Floats:
         """The planar map, drawn towards the token matches nearby."""
         residuals = _residuals(self.tokens, self.homography)
@@ -128,13 +139,13 @@ class Registration:
         bent: Floats = self.planar + cv2.resize(sums[..., :2] / (sums[..., 2:] + 0.002), self.query.shape[::-1])
         return bent
 
-    @cached_property
+    @lazy
     def dense(self) -> Floats:
         """The bent map, refined by optical flow between the contrast-normalised pictures."""
         flow = _optical_flow().calc(self.query.structure, warp(self.reference.structure, self.bent), None)  # type: ignore[call-overload]
         return warp(self.bent, identity_map(self.query.shape) + flow)
 
-    @cached_property
+    @lazy
     def observed(self) -> Mask:
         """The query's cells that the reference shows."""
         hidden = self.reference.unobserved
@@ -142,14 +153,14 @@ class Registration:
         # The outermost cells fall in or out by a fraction of a cell.
         return grown(warp_mask(shown, self.bent), 1)
 
-    @cached_property
+    @lazy
     def shift(self) -> float:
         """How far the view has moved, as a share of its width; 1 if there is no telling."""
         if len(self.tokens) < _FEWEST_MATCHES or self.query.shape != self.reference.shape:
             return 1.0
         return float(np.median(np.linalg.norm(self.tokens.there - self.tokens.here, axis=1))) / self.query.shape[1]
 
-    @cached_property
+    @lazy
     def still(self) -> bool:
         """Whether both were taken by a camera that did not move, whatever passed in front of it."""
         if self.shift > 0.03:
@@ -157,6 +168,12 @@ class Registration:
         matches = coherent(self.corners)
         unmoved = np.linalg.norm(matches.there - matches.here, axis=1) < 0.5
         return bool(unmoved.sum() >= max(_FEWEST_MATCHES, 0.4 * len(matches)))
+
+
+def believable(registrations: Sequence[Registration]) -> list[Registration]:
+    """Without those that evidently failed. A reference that shares nothing with the query makes all of it look new."""
+    best = max(each.support for each in registrations)
+    return [each for each in registrations if each.support >= min(0.08, 0.3 * best, best)]
 
 
 def _optical_flow() -> cv2.DISOpticalFlow:

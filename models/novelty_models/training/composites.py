@@ -18,7 +18,7 @@ from novelty_models.training.light import relit, smooth_noise
 from novelty_models.training.stages import Shot, Stage
 from novelty_models.views import CELLS_PER_TOKEN, TOKEN_PX
 
-UNCHANGED, APPEARED, MISSING, UNSCORED = 0, 1, 2, 255
+UNCHANGED, APPEARED, MISSING, REPLACED, UNSCORED = 0, 1, 2, 3, 255
 _CELLS_PER_PX = CELLS_PER_TOKEN / TOKEN_PX
 
 
@@ -29,6 +29,7 @@ class Relation(IntFlag):
     LACKS = 2  # the thing that the query has here
     HAS_EXTRA = 4
     DOUBTS = 8
+    REBUILT = 16  # a structure is in one picture and not the other
 
 
 def labels(relations: Image) -> Image:
@@ -43,6 +44,9 @@ def labels(relations: Image) -> Image:
     extra = share(Relation.HAS_EXTRA)
     result[extra > 0.6] = UNSCORED
     result[extra == 1] = MISSING
+    rebuilt = share(Relation.REBUILT)
+    result[rebuilt > 0.6] = UNSCORED
+    result[rebuilt == 1] = REPLACED
     result[share(Relation.LACKS) == 1] = APPEARED
     unseen_thing = ~sees.any(axis=0) & ((relations & Relation.LACKS) > 0).all(axis=0)
     result[(share(Relation.DOUBTS) > 0) | unseen_thing] = UNSCORED
@@ -55,6 +59,8 @@ class _Thing:
     centre: Floats  # in the world's unit square
     size: float  # the root of its area, as a share of the first picture's
     present: Mask  # by shot
+    structure: bool = False
+    softness_px: float = 0.0
 
 
 def _cropped(image: Image, mask: Mask) -> Photo:
@@ -65,7 +71,9 @@ def _cropped(image: Image, mask: Mask) -> Photo:
 def _movers(photo: Photo) -> list[Photo]:
     """The people and cars that lie whole in a scene's frame."""
     count, ids, stats, _ = cv2.connectedComponentsWithStats((photo.mask > 200).astype(np.uint8))
-    inside = (stats[:, :2] > 2).all(axis=1) & (stats[:, :2] + stats[:, 2:4] < np.subtract(ids.shape[::-1], 2)).all(axis=1)
+    inside = (stats[:, :2] > 2).all(axis=1) & (stats[:, :2] + stats[:, 2:4] < np.subtract(ids.shape[::-1], 2)).all(
+        axis=1
+    )
     return [_cropped(photo.image, ids == at) for at in range(1, count) if inside[at] and stats[at, 4] > 700]
 
 
@@ -79,10 +87,16 @@ class Props:
         passes = [photos for route in corpus.routes for photos in route]
         self._backdrops = [photo for photos in (corpus.objects, *corpus.places, *passes) for photo in photos]
 
-    def thing(self, random: Generator) -> Photo:
-        moves = self._movers and random.random() < 0.25
-        pool = self._movers[random.integers(len(self._movers))] if moves else self._objects
-        cutout = pool[random.integers(len(pool))]
+    def family(self, random: Generator) -> list[Photo]:
+        """Things of one kind: a scene's people or cars, or objects whose names sort together."""
+        if self._movers and random.random() < 0.3:
+            return self._movers[random.integers(len(self._movers))]
+        start = random.integers(len(self._objects))
+        return self._objects[start : start + 3]
+
+    @staticmethod
+    def thing(random: Generator, family: list[Photo]) -> Photo:
+        cutout = family[random.integers(len(family))]
         flip = random.choice([1, -1])
         channels = random.permutation(3) if random.random() < 0.3 else np.arange(3)
         return Photo(np.ascontiguousarray(cutout.image[:, ::flip, channels]), cutout.mask[:, ::flip].copy())
@@ -98,7 +112,12 @@ class Props:
         else:
             skyline = np.repeat(random.uniform(0, 0.5, 4), width // 4 + 1)[:width]
             mask = np.linspace(0, 1, height)[:, None] > skyline
-        return _cropped(image[top : top + height, left : left + width], mask)
+        piece = image[top : top + height, left : left + width]
+        # Leaving out sky and bare ground gives it an outline of its own.
+        edges = cv2.morphologyEx(cv2.cvtColor(piece, cv2.COLOR_BGR2GRAY), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+        solid = cv2.morphologyEx((edges > 25).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((25, 25), np.uint8))
+        built = mask & (cv2.medianBlur(solid, 7) > 0)
+        return _cropped(piece, built if built.sum() > 0.4 * mask.sum() else mask)
 
 
 def _things(random: Generator, stage: Stage, props: Props) -> list[_Thing]:
@@ -109,22 +128,28 @@ def _things(random: Generator, stage: Stage, props: Props) -> list[_Thing]:
     patterns += [random.random(len(visits)) < 0.5 for _ in range(random.integers(0, 2))]
     patterns += [row for row in alone for _ in range(random.choice([0, 0, 1, 1, 2]))]
     things: list[_Thing] = []
+    families: list[list[Photo]] = []
     for present in patterns:
-        centre, size = random.uniform([0.03, 0.12], [0.97, 0.95]), np.exp(random.uniform(np.log(0.035), np.log(0.27)))
-        cutout, trick = props.thing(random), random.random()
-        if things and trick < 0.3:
-            other = things[random.integers(len(things))]
-            if trick < 0.2 and np.linalg.norm(centre - other.centre) > 1.3 * other.size + 3 * stage.parallax + 0.05:
+        centre, size = random.uniform([0.03, 0.12], [0.97, 0.95]), np.exp(random.uniform(np.log(0.024), np.log(0.3)))
+        family, trick = props.family(random), random.random()
+        cutout = props.thing(random, family)
+        if things and trick < 0.4:
+            other, family = things[at := random.integers(len(things))], families[at]
+            if trick < 0.15 and np.linalg.norm(centre - other.centre) > 1.3 * other.size + 3 * stage.parallax + 0.05:
                 cutout, size = other.cutout, other.size
-            elif not (other.present & present).any():
-                centre, size = other.centre + random.normal(0, 0.3 * other.size, 2), other.size
+            else:  # one of its kind, beside it or in its stead
+                apart = other.size * (1.0 if (other.present & present).any() else 0.5)
+                cutout, size = props.thing(random, family), other.size * np.exp(random.normal(0, 0.25))
+                centre = other.centre + random.normal(0, apart, 2) * [1, 0.4]
         things.append(_Thing(cutout, centre, size, present))
+        families.append(family)
     if random.random() < 0.3:
-        options = [visits == 0, visits == 1, visits == 0, visits == 1, visits >= 0]
-        for _ in range(random.integers(1, 6)):
-            centre, size = random.uniform([0, 0.3], [1, 0.85]), random.uniform(0.2, 0.55)
-            things.append(_Thing(props.structure(random), centre, size, options[random.integers(len(options))]))
-    return sorted(things, key=lambda thing: -thing.size)
+        options = [visits == 0, visits == 1, visits == 0, visits == 1, visits == 0, visits == 1, visits >= 0]
+        for _ in range(random.integers(2, 9)):
+            centre, size = random.uniform([0, 0.3], [1, 0.8]), random.uniform(0.15, 0.45)
+            present, softness_px = options[random.integers(len(options))], random.choice([0, 1.5, 4])
+            things.append(_Thing(props.structure(random), centre, size, present, True, softness_px))
+    return sorted(things, key=lambda thing: (not thing.structure, -thing.size))
 
 
 def _placed(random: Generator, thing: _Thing, shot: Shot, first: Shot, stray: Floats) -> tuple[Image, Floats]:
@@ -140,7 +165,9 @@ def _placed(random: Generator, thing: _Thing, shot: Shot, first: Shot, stray: Fl
     size = shot.mask.shape[::-1]
     colours = cv2.warpAffine(resized(thing.cutout.image, tuple(shape)), move, size, borderMode=cv2.BORDER_REPLICATE)
     opacity = cv2.warpAffine(resized(thing.cutout.mask, tuple(shape)), move, size)
-    return colours, cv2.GaussianBlur(opacity, (0, 0), random.uniform(0.3, 0.9)).astype(np.float32) / 255
+    return colours, cv2.GaussianBlur(opacity, (0, 0), random.uniform(0.3, 0.9) + thing.softness_px).astype(
+        np.float32
+    ) / 255
 
 
 def _paste(random: Generator, image: Image, colours: Image, opacity: Floats, blend: float) -> Image:
@@ -149,7 +176,9 @@ def _paste(random: Generator, image: Image, colours: Image, opacity: Floats, ble
     if not covered.any():
         return image
     behind, own, whole = (np.add(cv2.mean(*area)[:3], 12) for area in ((image, covered), (colours, covered), (image,)))
-    gain = (np.sqrt(behind * whole).mean() / own.mean() * whole / whole.mean()) ** blend * np.exp(random.normal(0, 0.08))
+    gain = (np.sqrt(behind * whole).mean() / own.mean() * whole / whole.mean()) ** blend * np.exp(
+        random.normal(0, 0.08)
+    )
     mixing = np.diag(gain)
     if np.abs(image[::16, ::16].astype(int) - image[::16, ::16, :1]).mean() < 1.5:  # a monochrome camera
         mixing = np.tile(gain / 3, (3, 1))
@@ -162,6 +191,7 @@ class Composite:
     image: Image
     outlines: Mask  # (things, height, width) in cells: where each thing is, or would be
     present: Mask  # by thing
+    structures: Mask  # by thing
     on_top: Ints  # in cells: the thing in view, or -1
 
     def relation_to(self, reference: "Composite") -> Image:
@@ -176,21 +206,28 @@ class Composite:
         bare, real = self.on_top < 0, ours > 200
         theirs_real = warp_mask((theirs > 200) & (reference.on_top < 0), where)
         lingers = (real & theirs_real).sum() > 0.45 * (real | theirs_real).sum()  # someone who stood still
-        half_hidden = reference.present & (shown < 0.25)
+        half_hidden = reference.present & (shown < 0.25) & ~self.structures
+        extra = reference.present & ~self.present & ~half_hidden
+        uncovered = bare | self.structures[self.on_top]
+        rebuilt = self.outlines[self.structures & (self.present != reference.present)].any(axis=0)
+        shared = self.structures & self.present & reference.present
         flags = {
             Relation.SEES: warp_mask(np.ones(shape, bool), where),
-            Relation.LACKS: np.where(bare, real, ~reference.present[self.on_top]),
-            Relation.HAS_EXTRA: self.outlines[reference.present & ~self.present & ~half_hidden].any(axis=0) | theirs_real,
-            Relation.DOUBTS: np.where(bare, (abs(ours - 128.0) < 30) | (real & lingers), half_hidden[self.on_top]),
+            Relation.LACKS: np.where(bare, real, (~reference.present & ~self.structures)[self.on_top]),
+            Relation.HAS_EXTRA: self.outlines[extra & ~self.structures].any(axis=0) | theirs_real,
+            Relation.REBUILT: rebuilt & uncovered,
+            Relation.DOUBTS: np.where(bare, (abs(ours - 128.0) < 30) | (real & lingers), half_hidden[self.on_top])
+            | (rebuilt & uncovered & self.outlines[shared].any(axis=0)),
         }
         return np.bitwise_or.reduce([cells * np.uint8(flag) for flag, cells in flags.items()])  # type: ignore[no-any-return]
 
 
 def compose(random: Generator, stage: Stage, props: Props) -> list[Composite]:
     things = _things(random, stage, props)
-    blends, depths = random.uniform(0.1, 0.9, len(things)), random.normal(0, 1, len(things))
+    blends = [random.uniform(0.7, 1) if thing.structure else random.uniform(0.1, 0.9) for thing in things]
+    depths = random.normal(0, 1, len(things))
     sideways = random.normal(0, stage.parallax, (2, 2)) * [1, 0.3]
-    composites = []
+    composites, structures = [], np.array([thing.structure for thing in things])
     for index, shot in enumerate(stage.shots):
         image, shape = shot.image, tuple(round(side * _CELLS_PER_PX) for side in shot.mask.shape)
         baseline = sideways[shot.visit] + random.normal(0, stage.parallax / 3, 2)
@@ -202,5 +239,5 @@ def compose(random: Generator, stage: Stage, props: Props) -> list[Composite]:
                 image = _paste(random, image, colours, opacity, blends[at])
                 on_top[outlines[at]] = at
         present = np.array([thing.present[index] for thing in things])
-        composites.append(Composite(shot, relit(random, image, stage.relight), outlines, present, on_top))
+        composites.append(Composite(shot, relit(random, image, stage.relight), outlines, present, structures, on_top))
     return composites

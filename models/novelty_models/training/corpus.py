@@ -1,13 +1,13 @@
 """Reads a folder of training data.
 
-    objects/NAME.jpg, NAME.png   a photo, and the mask of one whole object in it
-    scenes/SCENE/*.jpg, *.png    a fixed camera's frames, with masks of what moves (128 is unknown)
-    places/PLACE/*.jpg           one place on several visits (`months/` is read the same way)
-    ROUTE/PASS/*.jpg             passes over a route; the nth photos of all passes show one place
+objects/NAME.jpg, NAME.png   a photo, and the mask of one whole object in it
+scenes/SCENE/*.jpg, *.png    a fixed camera's frames, with masks of what moves (128 is unknown)
+places/PLACE/*.jpg           one place on several visits (`months/` is read the same way)
+ROUTE/PASS/*.jpg             passes over a route; the nth photos of all passes show one place
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -52,8 +52,7 @@ class Corpus:
             Corpus(*(parts(kind)[side] for kind in (self.objects, self.scenes, self.places)), routes[side])  # type: ignore[arg-type,call-arg]
             for side in (0, 1)
         )
-        held.routes[:] = [route for route in held.routes if route[0]]
-        return fit, held
+        return fit, replace(held, routes=[route for route in held.routes if route[0]])
 
 
 def _read(path: Path, flags: int) -> Image:

@@ -2,10 +2,9 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -19,7 +18,8 @@ from novelty_models.deep.encoder import Encoder, EncoderFiles, Projection
 from novelty_models.deep.engine import HEAD_FILE, PROJECTION_FILE, head_recipe
 from novelty_models.errors import ModelError
 from novelty_models.runtime import Runtime
-from novelty_models.training.composites import APPEARED, MISSING, UNSCORED, Props, compose
+from novelty_models.training import Progress
+from novelty_models.training.composites import APPEARED, MISSING, REPLACED, UNCHANGED, UNSCORED, Props, compose
 from novelty_models.training.corpus import Corpus, Photo
 from novelty_models.training.examples import Example, examples_of
 from novelty_models.training.network import Head
@@ -27,8 +27,8 @@ from novelty_models.training.projection import fit_projection
 from novelty_models.training.stages import Stager
 from novelty_models.views import View, working_image
 
-Progress = Callable[[Iterable[Any], str, int], Iterable[Any]]  # items, what they are, how many
 _BATCH = 12
+_CLASS_WEIGHTS = torch.tensor([1.0, 1.0, 1.0, 3.0])  # real rebuilding is subtler than the pasted kind
 _INPUTS = ("cells", "tokens", "query")
 
 
@@ -53,7 +53,9 @@ class ExampleMaker:
 
     def make(self, corpus: Corpus, stages: int, random: Generator) -> list[Example]:
         stager, props = Stager(corpus, self._views.__getitem__), Props(corpus)
-        made = self._pool.map(lambda r: examples_of(compose(r, stager.stage(r), props), self._view), random.spawn(stages))
+        made = self._pool.map(
+            lambda r: examples_of(compose(r, stager.stage(r), props), self._view), random.spawn(stages)
+        )
         return [example for examples in self._progress(made, "Making examples", stages) for example in examples]
 
 
@@ -72,12 +74,12 @@ def _batch(examples: Sequence[Example], random: Generator) -> dict[str, torch.Te
 def _loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """Cross-entropy, plus each picture's Dice loss so that small things count as much as large ones."""
     scored = (labels != UNSCORED)[:, None]
-    truth = torch.stack([labels == APPEARED, labels == MISSING, labels == 0], dim=1).roll(1, dims=1).float()
+    truth = torch.stack([labels == kind for kind in (UNCHANGED, APPEARED, MISSING, REPLACED)], dim=1).float()
     log_probability = functional.log_softmax(logits.contiguous(), dim=1)
-    entropy = -(truth * log_probability).sum() / scored.sum().clamp(min=1)
-    found, wanted = log_probability[:, 1:].exp() * scored, truth[:, 1:]
+    entropy = -((truth * log_probability).sum(dim=(0, 2, 3)) * _CLASS_WEIGHTS).sum() / scored.sum().clamp(min=1)
+    found, wanted = log_probability[:, 1:3].exp() * scored, truth[:, 1:3]
     dice = (2 * (found * wanted).sum(dim=(2, 3)) + 30) / ((found + wanted).sum(dim=(2, 3)) + 30)
-    return entropy + ((1 - dice) * torch.tensor([0.2, 0.08])).sum(dim=1).mean()
+    return entropy + ((1 - dice) * torch.tensor([0.25, 0.08])).sum(dim=1).mean()
 
 
 def fit_head(examples: Sequence[Example], steps: int, seed: int, progress: Progress) -> Head:
@@ -108,7 +110,7 @@ def validate(head: Head, examples: Sequence[Example]) -> dict[str, float]:
     scored = truth != UNSCORED
     return {
         name: round(100 * float(average_precision_score(truth[scored] == kind, probability[:, kind][scored])), 1)
-        for name, kind in (("appeared", APPEARED), ("missing", MISSING))
+        for name, kind in (("appeared", APPEARED), ("missing", MISSING), ("replaced", REPLACED))
         if (truth == kind).any()
     }
 
@@ -146,4 +148,5 @@ def train(
     examples = maker.make(fit, stages, default_rng([seed, 0]))
     head = fit_head(examples, steps, seed, progress)
     export(head, maker.projection, examples[0], out)
+    del examples
     return validate(head, maker.make(held, max(stages // 15, 2), default_rng([seed, 1])))

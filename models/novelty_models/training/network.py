@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from novelty_models.deep.evidence import CELL_CHANNELS, QUERY_CHANNELS, TOKEN_CHANNELS
+from novelty_models.deep.evidence import CELL_CHANNELS, TOKEN_CHANNELS
 
 _GIST = 12  # of the query's token channels; with more, the head learns the training objects by heart
 
@@ -23,7 +23,7 @@ def _centred(levels: Tensor) -> Tensor:
 
 
 class Head(nn.Module):
-    """Batched `head_inputs` in; logits for unchanged, appeared and missing out, (batch, 3, height, width)."""
+    """Batched `head_inputs` in; logits for unchanged, appeared, missing and replaced out, (batch, 4, height, width)."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,8 +41,8 @@ class Head(nn.Module):
         self.to_quarter, self.up_quarter = _conv(64, 32, 1), _conv(32, 32)
         self.to_half, self.up_half = _conv(32, 16, 1), _conv(16, 16)
         self.to_whole, self.up_whole = _conv(16, 8, 1), _conv(8, 8)
-        self.logits = nn.Conv2d(8, 3, 1)
-        self.coarse_logits = nn.Conv2d(16, 3, 1)
+        self.logits = nn.Conv2d(8, 4, 1)
+        self.coarse_logits = nn.Conv2d(16, 4, 1)
 
     def _pooled_references(self, tokens: Tensor, gist: Tensor) -> Tensor:
         paired = torch.cat([_centred(tokens), gist[:, None].expand(-1, tokens.shape[1], -1, -1, -1)], dim=2)

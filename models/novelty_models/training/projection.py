@@ -14,7 +14,9 @@ from novelty_models.views import CELLS_PER_TOKEN
 def _matched_differences(one: Floats, other: Floats) -> Floats:
     ours, theirs = (encoded[-1].reshape(-1, encoded.shape[-1]).astype(np.float32) for encoded in (one, other))
     centre = (ours.mean(axis=0) + theirs.mean(axis=0)) / 2
-    matches = coherent(token_matches(unit_rows(ours - centre) @ unit_rows(theirs - centre).T, one.shape[2], other.shape[2]))
+    matches = coherent(
+        token_matches(unit_rows(ours - centre) @ unit_rows(theirs - centre).T, one.shape[2], other.shape[2])
+    )
     here, there = (((points + 0.5) // CELLS_PER_TOKEN).astype(int) for points in (matches.here, matches.there))
     differences: Floats = one[:, here[:, 1], here[:, 0]].astype(np.float32) - other[:, there[:, 1], there[:, 0]]
     return differences
@@ -22,7 +24,9 @@ def _matched_differences(one: Floats, other: Floats) -> Floats:
 
 def fit_projection(pictures: Sequence[Floats], revisits: Sequence[Sequence[Floats]]) -> Projection:
     """A linear discriminant of encoded `pictures`. Each of `revisits` holds encoded pictures of one place."""
-    tokens = np.concatenate([encoded.reshape(len(encoded), -1, encoded.shape[-1])[:, ::3] for encoded in pictures], axis=1)
+    tokens = np.concatenate(
+        [encoded.reshape(len(encoded), -1, encoded.shape[-1])[:, ::3] for encoded in pictures], axis=1
+    )
     noise = [_matched_differences(*pair) for visits in revisits for pair in combinations(visits, 2)]
     means, axes = [], []
     for layer, values in enumerate(tokens.astype(np.float32)):

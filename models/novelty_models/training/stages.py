@@ -67,7 +67,7 @@ class Stager:
         self._shares = np.array([share for _, share in shares]) / sum(share for _, share in shares)
 
     def stage(self, random: Generator) -> Stage:
-        while True:
+        while True:  # a real pair may fail to register; a still life never does
             stage = self._makers[random.choice(len(self._makers), p=self._shares)](random)
             if {shot.visit for shot in stage.shots} == {0, 1}:
                 return stage
@@ -106,7 +106,9 @@ class Stager:
         wander = random.choice([0, 0.15, 0.5, 1.0], p=[0.12, 0.33, 0.3, 0.25])
         zoom = 1 + wander * random.uniform(0, 0.7)
         bend = wander * random.choice([0, 0.008, 0.02])
-        shots = [_reframed(random, photo, np.eye(3), shape, zoom, wander, n % 2, bend) for n, photo in enumerate(photos)]
+        shots = [
+            _reframed(random, photo, np.eye(3), shape, zoom, wander, n % 2, bend) for n, photo in enumerate(photos)
+        ]
         return Stage(shots, parallax=bend / 2, relight=random.uniform(0.3 if wander else 0, 1))
 
     def _scene(self, random: Generator) -> Stage:

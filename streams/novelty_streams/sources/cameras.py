@@ -108,7 +108,9 @@ class V4l2Camera(_ChildCamera):
         super().__init__(str(device))
         if not device.exists():
             others = ", ".join(sorted(map(str, Path("/dev").glob("video*"))))
-            raise StreamError(f"There is no camera at {device}. " + (f"Try {others}." if others else "Plug one in, or name a video."))
+            raise StreamError(
+                f"There is no camera at {device}. " + (f"Try {others}." if others else "Plug one in, or name a video.")
+            )
         if not os.access(device, os.R_OK | os.W_OK):
             raise StreamError(f"No permission to use {device}. Run `sudo usermod -aG video $USER`, then log in again.")
         # A camera that is plugged in again may get another number, but keeps these names.
@@ -148,7 +150,9 @@ class CsiCamera(_ChildCamera):
         if not sensor.isdecimal():
             raise StreamError(f"{self.name} names no sensor. Write csi://0 or csi://1.")
         if not shutil.which("gst-launch-1.0"):
-            raise StreamError("csi:// needs GStreamer. Run `sudo apt install gstreamer1.0-tools gstreamer1.0-plugins-good`.")
+            raise StreamError(
+                "csi:// needs GStreamer. Run `sudo apt install gstreamer1.0-tools gstreamer1.0-plugins-good`."
+            )
         caps = f"width={wanted.width or 1280},height={wanted.height or 720},framerate={round(wanted.fps or 30)}/1"
         self._elements = wanted.pipeline or _ARGUS.format(sensor=sensor, caps=caps)
 

@@ -20,7 +20,11 @@ def main() -> None:
     capture = quiet_capture(request["source"], cv2.CAP_FFMPEG if is_network else cv2.CAP_V4L2)
     if request["fourcc"]:
         capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*request["fourcc"]))
-    for key, name in (("width", cv2.CAP_PROP_FRAME_WIDTH), ("height", cv2.CAP_PROP_FRAME_HEIGHT), ("fps", cv2.CAP_PROP_FPS)):
+    for key, name in (
+        ("width", cv2.CAP_PROP_FRAME_WIDTH),
+        ("height", cv2.CAP_PROP_FRAME_HEIGHT),
+        ("fps", cv2.CAP_PROP_FPS),
+    ):
         if request[key]:
             capture.set(name, request[key])
     stamp = None

@@ -47,7 +47,9 @@ def read_photos(path: Path) -> Recording:
         found = list(path.iterdir()) if path.is_dir() else [path]
     except OSError as error:
         raise StreamError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
-    paths = [each for each in found if each.suffix.lower() in PHOTO_SUFFIXES and each.name[0] != "." and not each.is_dir()]
+    paths = [
+        each for each in found if each.suffix.lower() in PHOTO_SUFFIXES and each.name[0] != "." and not each.is_dir()
+    ]
     if not paths:
         raise StreamError(f"{path} holds no photos. Name the folder that the JPEG or PNG files are in.")
     photos = _timed(sorted(sorted(paths), key=_natural_order))
@@ -105,4 +107,6 @@ def _video_frames(capture: cv2.VideoCapture, path: Path, length: int | None) -> 
         capture.release()
     # The count is an estimate for variable rates, so the time that the file claims must be short too.
     if length and read < 0.95 * length - 2 and time_s + step_s < 0.95 * length * interval_s - 0.1:
-        raise StreamError(f"{path} stops decoding at frame {read} of {length}. What was read is processed; copy it again.")
+        raise StreamError(
+            f"{path} stops decoding at frame {read} of {length}. What was read is processed; copy it again."
+        )

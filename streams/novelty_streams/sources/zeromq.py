@@ -15,20 +15,21 @@ from novelty_streams.sources.live import LiveSource
 class ZmqListener(LiveSource):
     def __init__(self, endpoint: str, security: Security) -> None:
         super().__init__(endpoint)
-        self._listener = Listener(zmq.ROUTER, endpoint, security, maxmsgsize=MOST_MESSAGE_BYTES, rcvhwm=2, sndhwm=16)
+        self._bind = partial(
+            Listener, zmq.ROUTER, endpoint, security, maxmsgsize=MOST_MESSAGE_BYTES, rcvhwm=2, sndhwm=16
+        )
+        # Bound for good only once it is read: until then, each of a sender's retries would queue the frame again.
+        self._bind().close()
 
     def _read(self) -> None:
-        socket = self._listener.socket
+        listener = self._bind()
         while not self._closing.is_set():
-            if socket.poll(200):
-                parts = socket.recv_multipart()
+            if listener.socket.poll(200):
+                parts = listener.socket.recv_multipart()
                 start = parts.index(b"") + 1 if b"" in parts else 1
-                socket.send_multipart([*parts[:start], b"OK"])  # before any work, and to bad messages too
+                listener.socket.send_multipart([*parts[:start], b"OK"])  # before any work, and to bad messages too
                 self._offer(partial(unpack_frame, parts[start:], time.time()), sum(map(len, parts)))
-
-    def close(self) -> None:
-        super().close()
-        self._listener.close(linger_ms=100)
+        listener.close(linger_ms=100)
 
 
 class ZmqSubscriber(LiveSource):

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+export ORT_DISABLE_TELEMETRY = 1
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.run
+	$(VENV)/bin/edge-novelty demo
+
+test: $(VENV)/.develop
+	$(VENV)/bin/pytest $(TESTS)
+
+lint: $(VENV)/.develop
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.develop: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet --editable '.[test,lint]'
+	touch $@

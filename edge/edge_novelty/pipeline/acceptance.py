@@ -1,0 +1,45 @@
+"""Whether the best match is a revisit. No fixed score can say: a wrong corridor outscores the right park in snow.
+
+The yardstick is the strangers, the likest views from elsewhere. Every look shows how far the best of them
+stands out from the rest by chance, and a revisit has to stand out further.
+"""
+
+import math
+from statistics import fmean
+
+_SLOWEST_RATE = 0.04
+_LEAST_SPREAD, _SPREADS_TO_ACCEPT = 0.012, 2.0
+_SAME_SCORE, _NO_MATCH_SCORE = 0.5, 0.008
+
+
+def _odds(probability: float) -> float:
+    return probability / (1 - probability)
+
+
+class Acceptance:
+    def __init__(self) -> None:
+        # All in roots of scores, whose noise is about the same at every level.
+        self._background, self._chance_margin, self._variance = 0.2, 0.04, 0.04**2
+        self._known, self._rate = 0.5, 0.3
+
+    def update(self, score: float, strangers: list[float], expected: float, vouched: bool, standing: bool) -> float:
+        """The probability of a revisit. `expected` is how much of the last look's belief led to this place."""
+        roots = sorted(map(math.sqrt, strangers), reverse=True)
+        background = fmean(roots[1:4]) if len(roots) > 2 else self._background
+        spreads = (math.sqrt(score) - background - self._chance_margin) / max(math.sqrt(self._variance), _LEAST_SPREAD)
+        evidence = min(max(1.3 * (spreads - _SPREADS_TO_ACCEPT), -4), 5) + 3 * vouched
+        if standing or score > _SAME_SCORE:
+            evidence = 9
+        elif score < _NO_MATCH_SCORE:
+            evidence = min(evidence, -2)
+        if (
+            len(roots) > 2 and (surprise := roots[0] - background - self._chance_margin) < 0.3
+        ):  # more is a place stored twice
+            self._background += self._rate * (background - self._background)
+            self._chance_margin += self._rate * surprise
+            self._variance += self._rate * (surprise**2 - self._variance)
+            self._rate = max(self._rate / (1 + self._rate / 2), _SLOWEST_RATE)
+        prior = 0.1 + self._known * (0.2 + 0.65 * min(2 * expected, 1))
+        odds = _odds(prior) * math.exp(evidence)
+        self._known = odds / (1 + odds)
+        return self._known

@@ -1,0 +1,72 @@
+"""Gives the trainers their data, encoder and progress display."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from edge_novelty.cases import Case, read_cases
+from edge_novelty.errors import NoveltyError
+from edge_novelty.evaluation.truth import read_truth
+from edge_novelty.progress import progress
+from edge_novelty.settings import Settings
+from edge_novelty.weights import prepare_encoder, weights_folder
+from novelty_models.arrays import resized_mask
+from novelty_models.runtime import Runtime
+from novelty_models.training.corpus import Corpus, read_corpus
+from novelty_models.views import working_image
+from novelty_streams.images import read_image
+
+if TYPE_CHECKING:
+    from novelty_models.training.paper import LabelledCase
+
+DEEP_STAGES, DEEP_STEPS, PAPER_STAGES = 800, 5500, 160
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    out: Path
+    data: Path | None
+    routes: list[Path]
+    route_frames: int | None
+    cases: Path | None
+    stages: int | None
+    steps: int | None
+    seed: int
+
+    def corpus(self) -> Corpus:
+        assert self.data
+        for folder in (self.data, *self.routes):
+            if not folder.is_dir():
+                raise NoveltyError(f"{folder} is not a folder. Check the path.")
+        return read_corpus(self.data, self.routes, self.route_frames)
+
+
+def train_deep(job: Job) -> dict[str, object]:
+    from novelty_models.training.deep import train
+
+    corpus, threads = job.corpus(), Runtime(job.settings.threads).threads
+    files = prepare_encoder(weights_folder(job.settings.weights), job.settings.offline)
+    scores = train(
+        corpus, files, job.out, job.stages or DEEP_STAGES, job.steps or DEEP_STEPS, job.seed, threads, progress
+    )
+    return {"models": str(job.out), "validation_ap": scores}
+
+
+def labelled_case(case: Case) -> "LabelledCase":
+    from novelty_models.paper.engine import paper_view
+    from novelty_models.training.paper import LabelledCase
+
+    picture = read_image(case.query)
+    query, *references = (paper_view(working_image(each)) for each in (picture, *map(read_image, case.references)))
+    novel, scored = (resized_mask(mask, query.shape) for mask in read_truth(case.truth, picture.shape, case.name))
+    return LabelledCase(query, references, novel, scored)
+
+
+def train_paper(job: Job) -> dict[str, object]:
+    from novelty_models.training.paper import composite_cases, train
+
+    listed = read_cases(job.cases) if job.cases else []
+    count = len(listed) or job.stages or PAPER_STAGES
+    cases = map(labelled_case, listed) if listed else composite_cases(job.corpus(), count, job.seed)
+    return {"models": str(job.out), "cuts": train(cases, count, job.out, Runtime(job.settings.threads), progress)}

@@ -1,0 +1,1 @@
+"""Aghazadeh, Sullivan and Carlsson's multi-view segmentation. Needs no download."""

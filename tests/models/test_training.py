@@ -1,0 +1,90 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+
+from edge_novelty import segment
+from edge_novelty.weights import encoder_files, prepare_encoder, weights_folder
+from novelty_models.arrays import unit_rows
+from novelty_models.deep.encoder import Encoder
+from novelty_models.engine import SHIPPED_MODELS
+from novelty_models.errors import ModelError
+from novelty_models.products_graph import build_products
+from novelty_models.runtime import Runtime
+from novelty_models.views import working_image
+from support import SPOTS, cli, iou, refusal, shot, truth, walk, write_photos
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    write_photos(tmp_path / "data/objects", [shot(name) for name in SPOTS])
+    for index, name in enumerate(SPOTS):
+        cv2.imwrite(str(tmp_path / f"data/objects/{index}.png"), truth(name) * np.uint8(255))
+    for lap in (0, 1):
+        write_photos(tmp_path / f"data/arena/lap{lap}", walk(lap, frames=4))
+    return tmp_path / "data"
+
+
+def test_training_with_one_seed_gives_one_usable_head(corpus, tmp_path):
+    pytest.importorskip("torch", reason="the train extra is not installed")
+    for name in "ab":
+        result = json.loads(
+            cli("train", corpus, "--out", tmp_path / name, "--stages", 2, "--steps", 10, "--seed", 3).stdout
+        )
+    assert 0 < result["validation_ap"]["appeared"] <= 100
+    assert (tmp_path / "a/head.onnx").read_bytes() == (tmp_path / "b/head.onnx").read_bytes()
+    assert segment(shot("ball"), [shot()], models=tmp_path / "a").probability.std() > 0
+
+
+def test_the_paper_engine_learns_from_a_users_own_cases(tmp_path):
+    pytest.importorskip("sklearn", reason="the train extra is not installed")
+    cv2.imwrite(str(tmp_path / "then.png"), shot(lap=1))
+    with (tmp_path / "cases.jsonl").open("w") as listing:
+        for name in ("box", "bin", "extinguisher"):
+            cv2.imwrite(str(tmp_path / f"{name}.png"), shot(name))
+            cv2.imwrite(str(tmp_path / f"{name}.truth.png"), truth(name) * np.uint8(255))
+            print(
+                json.dumps({"query": f"{name}.png", "references": ["then.png"], "truth": f"{name}.truth.png"}),
+                file=listing,
+            )
+    done = cli("train", "--engine", "paper", "--cases", tmp_path / "cases.jsonl", "--out", tmp_path / "models")
+    assert len(json.loads(done.stdout)["cuts"]) <= 8
+    assert (
+        iou(segment(shot("ball"), [shot(lap=1)], engine="paper", models=tmp_path / "models").mask, truth("ball")) > 0.4
+    )
+
+
+def test_training_without_objects_is_refused(tmp_path):
+    assert "needs at least four photos" in refusal("train", tmp_path, "--engine", "paper", "--out", tmp_path / "out")
+
+
+@pytest.mark.parametrize(("engine", "file"), [("deep", "head.onnx"), ("paper", "paper-pixel.onnx")])
+def test_a_model_made_for_other_features_is_refused(tmp_path, engine, file):
+    models = shutil.copytree(SHIPPED_MODELS, tmp_path / "models")
+    model = onnx.load(models / file)
+    onnx.helper.set_model_props(model, {"recipe": "something else"})
+    onnx.save(model, models / file)
+    with pytest.raises(ModelError, match="made for other features"):
+        segment(shot(), [shot()], engine=engine, models=models)
+
+
+@pytest.mark.quick
+def test_the_gpu_graph_gives_the_cpu_graphs_tokens():
+    """Both run on the CPU here. That they agree is what lets one memory serve every provider."""
+    prepare_encoder(folder := weights_folder(None))
+    files = encoder_files(folder)
+    one, other = (
+        Encoder(each, Runtime()).encode(working_image(shot("ball")))
+        for each in (files, files._replace(int8=files.fp16))
+    )
+    assert (unit_rows(one) * unit_rows(other)).sum(axis=-1).mean() > 0.97
+
+
+@pytest.mark.quick
+def test_the_gpu_graph_for_comparing_tokens_gives_their_products():
+    one, other = unit_rows(np.random.default_rng(0).standard_normal((2, 40, 96), np.float32))
+    (products,) = Runtime().cpu_session(build_products()).run(None, {"one": one, "other": other[:30]})
+    assert np.allclose(products, Runtime().products(one, other[:30]), atol=2e-3)
