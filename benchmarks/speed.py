@@ -228,7 +228,8 @@ def many_views(scratch: Path) -> Rows:
     disk = (scratch / "memory.db").stat().st_size / 10_000 / 1000
     yield (
         "10,000 views against 100",
-        f"a look {looks[1] / looks[0]:.2f}x; start-up {starts[1] - starts[0]:+.2f} s; {resident:.0f} MB resident; {disk:.0f} kB a view",
+        f"a look {looks[1] / looks[0]:.2f}x; start-up {starts[1] - starts[0]:+.2f} s;"
+        f" {resident:.0f} MB resident; {disk:.0f} kB a view",
     )
 
 

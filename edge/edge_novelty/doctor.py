@@ -33,7 +33,8 @@ def _packages(_: Settings) -> Diagnosis:
         if len(names) > 1:
             return (
                 "FAIL",
-                f"{' and '.join(names)} overwrite each other. Run `pip uninstall {' '.join(names)}`, then `pip install {names[0]}`.",
+                f"{' and '.join(names)} overwrite each other."
+                f" Run `pip uninstall {' '.join(names)}`, then `pip install {names[0]}`.",
             )
     return "ok", ", ".join(f"{name} {versions[name]}" for names in installed for name in names)
 

@@ -66,7 +66,7 @@ def annotated(
 
 
 def patch_sheet(vectors: Floats, columns: int = 16) -> Image:
-    """What a filter has learned, as in their figure 6. Patches have unit length, so each is brightened to fill its range."""
+    """What a filter has learned, as in their figure 6. Each unit-length patch is brightened to fill its range."""
     side = round((vectors.shape[1] / 3) ** 0.5)
     levels = np.clip(vectors / np.maximum(vectors.max(axis=1, keepdims=True), 1e-9), 0, 1) * 255
     columns = min(columns, len(vectors))

@@ -27,7 +27,8 @@ def _pixels(picture: Picture) -> Image:
 
 
 def levels_of(probability: Floats) -> Image:
-    return (probability * 255 + 0.5).astype(np.uint8)
+    levels: Image = (probability * 255 + 0.5).astype(np.uint8)
+    return levels
 
 
 class Segmenter:

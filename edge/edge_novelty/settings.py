@@ -34,17 +34,17 @@ class _Section(BaseModel):
 
 
 class CaptureSettings(_Section):
-    width: int | None = Field(None, gt=0)
-    height: int | None = Field(None, gt=0)
-    fps: float | None = Field(None, gt=0)
-    fourcc: str | None = Field(None, min_length=4, max_length=4)
+    width: int | None = Field(default=None, gt=0)
+    height: int | None = Field(default=None, gt=0)
+    fps: float | None = Field(default=None, gt=0)
+    fourcc: str | None = Field(default=None, min_length=4, max_length=4)
     pipeline: str | None = None
 
 
 class MqttSettings(_Section):
     url: SecretStr | None = None
     device: str | None = None
-    prefix: str = Field("edge-novelty", pattern=r"^[^+#\x00]+$")
+    prefix: str = Field(default="edge-novelty", pattern=r"^[^+#\x00]+$")
     username: str | None = None
     password: SecretStr | None = None
     ca_file: Location | None = None
@@ -53,22 +53,22 @@ class MqttSettings(_Section):
 class Settings(_Section):
     source: str | None = None
     topic: str | None = None
-    camera: str | None = Field(None, min_length=1, max_length=100)
+    camera: str | None = Field(default=None, min_length=1, max_length=100)
     memory: Location | None = None
-    quota_bytes: int = Field(2 * 10**9, ge=20 * 10**6)
+    quota_bytes: int = Field(default=2 * 10**9, ge=20 * 10**6)
 
     mode: Mode = "auto"
     engine: EngineName = "deep"
     filter: FilterName = "ipca"
     filter_preset: Literal["calibrated", "paper"] = "calibrated"
-    sensitivity: float = Field(0.5, ge=0, le=1)
+    sensitivity: float = Field(default=0.5, ge=0, le=1)
     ignore: list[Area] = Field(default_factory=list)
-    pose_radius_m: float = Field(5.0, gt=0)
+    pose_radius_m: float = Field(default=5.0, gt=0)
 
     provider: ProviderName = "auto"
-    threads: int | None = Field(None, ge=1, le=256)
-    max_looks_per_s: float = Field(8.0, gt=0)
-    cpu_limit_cores: float | None = Field(None, gt=0)
+    threads: int | None = Field(default=None, ge=1, le=256)
+    max_looks_per_s: float = Field(default=8.0, gt=0)
+    cpu_limit_cores: float | None = Field(default=None, gt=0)
     weights: Location | None = None
     models: Location | None = None
     offline: bool = False

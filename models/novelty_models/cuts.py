@@ -20,7 +20,7 @@ def edge_weights(guide: Floats, sigma: float | None = None) -> Floats:
     )
     squares = np.einsum("...i,...i->...", steps, steps)
     variance = squares.mean() + 1e-6 if sigma is None else sigma**2
-    weights: Floats = np.exp(-squares / (2 * variance)) / np.float32([1, 1, 2**0.5, 2**0.5])[:, None, None]
+    weights: Floats = np.exp(-squares / (2 * variance)) / np.array([1, 1, 2**0.5, 2**0.5], np.float32)[:, None, None]
     return weights
 
 

@@ -4,6 +4,7 @@ import io
 import warnings
 from datetime import datetime
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -33,12 +34,12 @@ def to_bgr(pixels: Pixels) -> Pixels:
         values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
         low, high = np.percentile(values[::4, ::4].astype(float), [0.1, 99.9])
         np.clip(values, low, high, out=values)
-        pixels = np.asarray(cv2.normalize(values, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U))  # type: ignore[call-overload]
+        pixels = np.asarray(cv2.normalize(values, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U))
     pixels = np.ascontiguousarray(pixels)
     return pixels if pixels.shape[2:] == (3,) else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
 
 
-def _opened(file: io.BufferedIOBase) -> Image.Image:
+def _opened(file: BinaryIO) -> Image.Image:
     """Reads the header alone, so that a small file that claims a huge picture is refused before it is decoded."""
     formats: tuple[str, ...] = _FORMATS
     if file.read(12)[4:] in _HEIC_BRANDS:

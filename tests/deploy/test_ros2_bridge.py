@@ -1,4 +1,4 @@
-"""The bridge against a real daemon. ROS's messages are its real definitions, serialised by rosbags; rclpy is a stand-in."""
+"""The bridge against a real daemon, with ROS's message definitions through rosbags and a stand-in for rclpy."""
 
 import importlib.util
 import sys

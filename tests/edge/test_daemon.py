@@ -191,7 +191,8 @@ def test_with_keys_only_allowed_clients_get_in(tmp_path, daemons, listen):
 
 
 def test_the_watchdog_is_petted_until_the_pipeline_sticks(tmp_path, daemons):
-    stuck = "import time, edge_novelty.daemon.loop as loop; loop._STUCK_AFTER_S = 1; loop.Watcher.look_if_due = lambda *_: time.sleep(99)"
+    stuck = "import time, edge_novelty.daemon.loop as loop; loop._STUCK_AFTER_S = 1;"
+    stuck += "loop.Watcher.look_if_due = lambda *_: time.sleep(99)"
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0{tmp_path.name}")
         daemon = daemons(env={"NOTIFY_SOCKET": f"@{tmp_path.name}"})

@@ -85,7 +85,8 @@ def test_other_sites_can_neither_read_the_page_nor_press_its_buttons(taught, tmp
             picture.src = `${origin}/findings/f1/now.jpg`;
             await fetch(accept, {method: "POST", mode: "no-cors", credentials}).catch(() => {});
             const button = fetch(accept, {method: "POST", credentials, headers: {"X-Requested-With": "review"}});
-            return (await Promise.allSettled([fetch(`${origin}/state`, {credentials}), picture.decode(), button])).map(each => each.status);
+            const page = fetch(`${origin}/state`, {credentials});
+            return (await Promise.allSettled([page, picture.decode(), button])).map(each => each.status);
         }"""
         assert phone.evaluate(attempts, origin) == ["rejected"] * 3
         site.shutdown()

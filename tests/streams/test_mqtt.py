@@ -23,7 +23,8 @@ def broker(tmp_path, spawn):
         f"persistence true\npersistence_location {tmp_path}/\n"
     )
     (tmp_path / "settings.toml").write_text(
-        f'[mqtt]\nurl = "mqtts://127.0.0.1:{port}"\ndevice = "r2"\nusername = "robot"\npassword = "hunter2"\nca_file = "ca.pem"\n'
+        f'[mqtt]\nurl = "mqtts://127.0.0.1:{port}"\ndevice = "r2"\n'
+        'username = "robot"\npassword = "hunter2"\nca_file = "ca.pem"\n'
     )
     heard, client = [], Client(CallbackAPIVersion.VERSION2, "fleet", clean_session=False)
     client.tls_set(str(certificate))

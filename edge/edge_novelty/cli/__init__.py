@@ -54,6 +54,4 @@ def main() -> None:
     except (NoveltyError, ModelError, StreamError) as error:
         sys.exit(str(error))
     except OSError as error:
-        sys.exit(
-            f"{error.filename or 'A file or socket'}: {error.strerror or error}. Check the path, its permissions and the disk."
-        )
+        sys.exit(f"{error.filename or 'A file'}: {error.strerror or error}. Check its permissions and the disk.")

@@ -163,7 +163,7 @@ def _filter(
         )
     if learned is None or not len(prototypes := learned.model.prototypes()):
         raise NoveltyError(
-            f"{folder} holds nothing learned by the {settings.filter} filter. Run with --filter {settings.filter} first."
+            f"{folder} holds nothing learned by the {settings.filter} filter. Run with that filter first."
         )
     write_image(out, patch_sheet(prototypes))
     print_result(learned.model.size)

@@ -31,7 +31,7 @@ class Outbox:
 
 
 class EventFile:
-    """One JSON object a line, flushed. Unless appending, the file is emptied, but only once there is something to write."""
+    """One JSON object a line, flushed. Unless appending, the first message empties the file."""
 
     def __init__(self, path: Path, append: bool = False) -> None:
         self._path, self._fresh, self._failing = path, not append, False
@@ -91,4 +91,5 @@ class Narrator:
         verdicts = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in self._verdicts.most_common())
         reasons = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in self._reasons.most_common())
         visits = f"Visits: {verdicts or 'none'}" + (f" ({reasons})" if reasons else "")
-        return f"{frames} frames, {looks} looks. {visits}. Findings: {self._states['new']} new, {self._states['gone']} gone, {still_open} open."
+        findings = f"{self._states['new']} new, {self._states['gone']} gone, {still_open} open"
+        return f"{frames} frames, {looks} looks. {visits}. Findings: {findings}."

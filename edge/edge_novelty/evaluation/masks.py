@@ -35,7 +35,7 @@ class MaskScores:
         each_f1 = [2 * hit / (2 * hit + extra + lost) for hit, extra, lost, _ in self._cases if hit + lost]
         return {
             "cases": len(self._cases),
-            "ap": percent(precision @ np.diff(recall, prepend=0), 1),
+            "ap": percent(float(precision @ np.diff(recall, prepend=0)), 1),
             "f1": percent(2 * hit, 2 * hit + extra + lost),
             "f1_per_image": percent(sum(each_f1), len(each_f1)),
             "f1_best_threshold": percent((2 * precision * recall / (precision + recall + 1e-12)).max(initial=0), 1),

@@ -85,7 +85,7 @@ def score_patrol(events: list[Message], truth: dict[str, FrameTruth]) -> dict[st
     visits = {each["frame"]["name"]: each for each in events if each["topic"] == "visit"}
     if not visits:
         raise NoveltyError(
-            "No visit is of a photo that the truth names. Check both files; if the truth is of the taught photos, pass --missing."
+            "No visit is of a photo that the truth names. If it names the taught photos, pass --missing."
         )
     judged = {name: visit for name, visit in visits.items() if visit["verdict"] in ("changed", "unchanged")}
     right = [name for name, visit in judged.items() if visit["references"][0]["name"] in truth[name].nearby]
@@ -102,7 +102,7 @@ def score_patrol(events: list[Message], truth: dict[str, FrameTruth]) -> dict[st
 
 
 def score_missing(events: list[Message], truth: dict[str, FrameTruth]) -> dict[str, Any]:
-    """The truth is of the taught photos, whose objects were then taken away: findings are scored where they lie in those."""
+    """The truth is of the taught photos, whose objects were then removed: findings are scored by their `then`."""
     frames = sum(each["topic"] == "visit" for each in events)
     thens = [
         (each["id"], each["then"]) for each in _sightings(events, "missing") if each["then"]["frame"]["name"] in truth

@@ -32,7 +32,8 @@ _MIGRATIONS = [
         last_time REAL NOT NULL, record TEXT NOT NULL
     );
     CREATE TABLE snapshots (
-        finding TEXT PRIMARY KEY, time REAL NOT NULL, then_view INTEGER NOT NULL, record TEXT NOT NULL, jpeg BLOB NOT NULL
+        finding TEXT PRIMARY KEY, time REAL NOT NULL, then_view INTEGER NOT NULL, record TEXT NOT NULL,
+        jpeg BLOB NOT NULL
     );
     CREATE TABLE events (seq INTEGER PRIMARY KEY, pass INTEGER NOT NULL, time REAL NOT NULL, body BLOB NOT NULL);
     CREATE TABLE filters (name TEXT PRIMARY KEY, state BLOB NOT NULL);

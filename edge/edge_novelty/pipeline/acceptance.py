@@ -9,7 +9,7 @@ from statistics import fmean
 
 _SLOWEST_RATE = 0.04
 _LEAST_SPREAD, _SPREADS_TO_ACCEPT = 0.012, 2.0
-_SAME_SCORE, _NO_MATCH_SCORE = 0.5, 0.008
+_SAME_SCORE, _SAME_LIGHT_SCORE, _NO_MATCH_SCORE = 0.5, 0.15, 0.008
 
 
 def _odds(probability: float) -> float:
@@ -22,7 +22,9 @@ class Acceptance:
         self._background, self._chance_margin, self._variance = 0.2, 0.04, 0.04**2
         self._known, self._rate = 0.5, 0.3
 
-    def update(self, score: float, strangers: list[float], expected: float, vouched: bool, standing: bool) -> float:
+    def update(
+        self, score: float, strangers: list[float], expected: float, vouched: bool, standing: bool, same_pass: bool
+    ) -> float:
         """The probability of a revisit. `expected` is how much of the last look's belief led to this place."""
         roots = sorted(map(math.sqrt, strangers), reverse=True)
         background = fmean(roots[1:4]) if len(roots) > 2 else self._background
@@ -30,7 +32,7 @@ class Acceptance:
         evidence = min(max(1.3 * (spreads - _SPREADS_TO_ACCEPT), -4), 5) + 3 * vouched
         if standing or score > _SAME_SCORE:
             evidence = 9
-        elif score < _NO_MATCH_SCORE:
+        elif score < (_SAME_LIGHT_SCORE if same_pass else _NO_MATCH_SCORE):
             evidence = min(evidence, -2)
         if (
             len(roots) > 2 and (surprise := roots[0] - background - self._chance_margin) < 0.3

@@ -32,7 +32,7 @@ class Keeper:
 
     @property
     def last_place(self) -> int | None:
-        return self._last and self._last.place
+        return self._last.place if self._last else None
 
     def forget_pass(self) -> None:
         self._last = None

@@ -84,7 +84,7 @@ class Looker:
         return replace(view, unobserved=grown(area_mask(self._settings.ignore, view.shape), 1))
 
     def _motion(self, view: View, glance: Glance) -> _Motion:
-        since_last = self._last_view and Registration(view, self._last_view)
+        since_last = Registration(view, self._last_view) if self._last_view else None
         if since_last is None or since_last.score < _OVERLAP_SCORE:
             return _Motion(None, at_rest=False, moved=True)
         same_as_told = self._told_view is None or self._told_view is self._last_view

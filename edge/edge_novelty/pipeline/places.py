@@ -94,6 +94,9 @@ class Recogniser:
         recent = self._own.not_yet_left(index["id"], likeness, clock_s)
         matches: dict[int, Match] = {}
         standing = self._standing_at(view, recent & allowed, clock_s, matches)
+        # Views that may not be references still show what a look-alike scores, unless they are from just now.
+        just_now = recent & (index["place"] >= index["place"][recent].max(initial=0) - _NEIGHBOURHOOD)
+        elsewhere = np.where(just_now, -np.inf, likeness)
         likeness[~allowed | (recent & (index["place"] != standing))] = -np.inf
         ids = self._shortlist(likeness, _SHORTLIST)
         if self._belief:
@@ -107,12 +110,14 @@ class Recogniser:
         founder = np.flatnonzero(index["place"] == place)[:1]
         ids = index["id"][founder[np.isfinite(likeness[founder])]].tolist()
         ids += self._likest(likeness, range(place - 1, place + 2), most=2)
+        far = abs(index["place"] - place) > _NEIGHBOURHOOD
         if standing is None:
-            ids += self._shortlist(
-                np.where(abs(index["place"] - place) > _NEIGHBOURHOOD, likeness, -np.inf), _STRANGERS
-            )
+            ids += self._shortlist(np.where(far & allowed, elsewhere, -np.inf), _STRANGERS)
         self._match(view, ids, matches)
-        return self._decide(list(matches.values()), prior, hint, standing is not None)
+        eligible = [
+            match for match in matches.values() if np.isfinite(likeness[index["id"].searchsorted(match.stored.id)])
+        ]
+        return self._decide(eligible, list(matches.values()), prior, hint, standing is not None)
 
     def _shortlist(self, likeness: Floats, most: int) -> list[int]:
         rows = np.argpartition(-likeness, min(most, len(likeness) - 1))[:most]
@@ -122,7 +127,7 @@ class Recogniser:
     def _standing_at(self, view: View, recent: Mask, clock_s: float, matches: dict[int, Match]) -> int | None:
         """The place of a view of this pass that the camera has not moved from.
 
-        Earlier stands come first: someone who fills the picture for a while makes a new place, which must not outlast them.
+        Earlier stands come first: the new place that someone makes by filling the picture must not outlast them.
         """
         recent_ids = self._views.index["id"][recent].tolist()
         for view_id in dict.fromkeys([*self._stands, *recent_ids[-1:]]):
@@ -149,18 +154,22 @@ class Recogniser:
     def _odds(match: Match, prior: dict[int, float]) -> float:
         return float((match.score + 0.01) ** _SHARPNESS * (prior[match.stored.place] + _JUMP_ODDS))
 
-    def _decide(self, matches: list[Match], prior: dict[int, float], hint: Hint, standing: bool) -> Recognition:
+    def _decide(
+        self, matches: list[Match], scored: list[Match], prior: dict[int, float], hint: Hint, standing: bool
+    ) -> Recognition:
         odds: dict[int, float] = defaultdict(float)
         for match in matches:
             odds[match.stored.place] = max(odds[match.stored.place], self._odds(match, prior))
         best = max(matches, key=lambda match: self._odds(match, prior))
         place, total = best.stored.place, sum(odds.values())
         near = [match for match in matches if abs(match.stored.place - place) <= _NEIGHBOURHOOD]
-        strangers = [match.score for match in matches if match not in near]
+        strangers = [match.score for match in scored if abs(match.stored.place - place) > _NEIGHBOURHOOD]
         expected = sum(prior[place + step] for step in (-1, 0, 1))
         index = self._views.index
         vouched = hint.waypoint is not None and hint.waypoint in index["waypoint"][index["place"] == place]
-        probability = self._acceptance.update(best.score, strangers, expected, vouched, standing)
+        probability = self._acceptance.update(
+            best.score, strangers, expected, vouched, standing, self._own.holds(best.stored.id)
+        )
         self._belief = {other: value / total for other, value in odds.items()}
         share = sum(belief for other, belief in self._belief.items() if abs(other - place) <= _NEIGHBOURHOOD)
         others = [
@@ -184,6 +193,9 @@ class _OwnViews:
     def add(self, view_id: int, clock_s: float) -> None:
         self._ids, self._stored_s = np.append(self._ids, view_id), np.append(self._stored_s, clock_s)
         self._lowest = np.append(self._lowest, 1.0)
+
+    def holds(self, view_id: int) -> bool:
+        return view_id in self._ids
 
     def age_s(self, view_id: int, clock_s: float) -> float:
         return float(clock_s - self._stored_s[self._ids == view_id][-1])

@@ -15,7 +15,7 @@ def _differs(one: Glance, other: Glance) -> bool:
     if one.is_photo:
         assert one.source.image is not None and other.source.image is not None
         return not np.array_equal(one.source.image, other.source.image)
-    return np.count_nonzero(cv2.absdiff(one.thumbnail, other.thumbnail) > _NOTICEABLE_LEVELS) >= _NOTICEABLE_VALUES
+    return int(np.count_nonzero(cv2.absdiff(one.thumbnail, other.thumbnail) > _NOTICEABLE_LEVELS)) >= _NOTICEABLE_VALUES
 
 
 class Schedule:

@@ -120,7 +120,7 @@ class Tracker:
         for sighting in strangers[: _MOST_CANDIDATES - len(self._candidates)]:
             self._candidates.append(Finding(sighting.change, scene.nearby[0].stored.place, time_s, time_s))
             assigned[self._candidates[-1]] = sighting
-        for finding, sighting in assigned.items():
+        for finding, sighting in sorted(assigned.items(), key=lambda pair: pair[0].state == "candidate"):
             self._see(finding, sighting, scene, changes)
         for finding in dict.fromkeys([*self._trails, *anchored]):
             if finding not in assigned:
@@ -136,7 +136,7 @@ class Tracker:
         expected: dict[Finding, list[Box]] = {}
         for finding, trail in self._trails.items():
             if trail.box and scene.since_last and trail.unseen_looks < _LOOKS_CARRIED:
-                # Where it was in the picture counts too: a thing ahead of the camera stays there as all else streams by.
+                # Where it was in the picture counts too: a thing straight ahead stays as all else streams by.
                 cells = brought(trail.box, scene.since_last)
                 expected[finding] = [trail.box, box_of(cells)] if cells.any() else [trail.box]
                 trail.box = expected[finding][-1]
@@ -194,7 +194,7 @@ class Tracker:
         clarity = round(sighting.confidence * sighting.share**0.5, 4)
         self._remember(finding, sighting, clarity, scene)
         if finding.state == "candidate":
-            if not self._confirmed(trail, scene):
+            if not self._confirmed(sighting, trail, scene, changes):
                 return
             self._candidates.remove(finding)
             finding.id, finding.state = self._memory.new_finding_id(), "open"
@@ -224,11 +224,16 @@ class Tracker:
                 )
         finding.anchors = dict(list(finding.anchors.items())[-_MOST_ANCHORS:])
 
-    def _confirmed(self, trail: _Trail, scene: Scene) -> bool:
+    def _confirmed(self, sighting: Sighting, trail: _Trail, scene: Scene, changes: Changes) -> bool:
         sureness = sorted(trail.sureness, reverse=True)
         if scene.glance.is_photo:
             # A photo that shares nothing with the one before may share nothing with the next.
             alone = scene.since_last is None or not scene.moved
+            # Where one thing stands in for another, either vouches for the spot.
+            alone |= any(
+                each.change != sighting.change and _distance(each.box, sighting.box) < 1
+                for each in changes.seen.values()
+            )
             return (alone and sureness[0] >= _SURE_ONCE) or (len(sureness) > 1 and sum(sureness[:2]) >= 2 * _SURE_TWICE)
         waited = scene.glance.clock_s - trail.first_s >= (_CONFIRM_MOVING_S if scene.moved else _CONFIRM_STILL_S)
         return waited and len(sureness) > 1 and sum(sureness[:2]) >= 2 * _SURE_TWICE

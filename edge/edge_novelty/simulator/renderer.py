@@ -147,4 +147,4 @@ class World:
         return np.clip(exposed + 1.5 * noise, 0, 255).astype(np.uint8), ids
 
     def mask(self, ids: Ints, *names: str) -> Image:
-        return np.array([each.name in names for each in self.solids])[ids]  # type: ignore[no-any-return]
+        return np.array([each.name in names for each in self.solids])[ids]

@@ -154,7 +154,7 @@ def _saliency(one: Floats, two: Floats, three: Floats, four: Floats, five: Float
     orientation = np.zeros_like(sums[0])
     for feature in range(3, _FEATURES):
         orientation += np.float32(_normalising_gain(sums[feature])) * sums[feature]
-    saliency = np.zeros_like(orientation)
+    saliency: Floats = np.zeros_like(orientation)
     for conspicuity in (sums[0], sums[1] + sums[2], orientation):
         saliency += np.float32(_normalising_gain(conspicuity) / 3) * conspicuity
     return saliency
@@ -187,11 +187,11 @@ def _pick(saliency: Floats, small: Image) -> tuple[Ints, Floats]:
     """Winner takes all, then inhibition of return within half a patch."""
     half = PATCH_PX // 2
     inner = saliency[half:-half, half:-half].copy()
-    height, width = inner.shape
+    height = len(inner)
     row_peaks = np.array([inner[y].max() for y in range(height)])
     centres, vectors, count = np.empty((PATCHES, 2), np.int64), np.empty((PATCHES, PATCH_LENGTH), np.float32), 0
     for _ in range(PATCHES):
-        top = row_peaks.argmax()
+        top = int(row_peaks.argmax())
         left = inner[top].argmax()
         for y in range(max(top - half, 0), min(top + half + 1, height)):
             reach = int(np.sqrt(half * half - (y - top) ** 2))

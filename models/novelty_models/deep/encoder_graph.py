@@ -11,7 +11,7 @@ from novelty_models.arrays import Floats
 from novelty_models.views import TOKEN_PX
 
 WIDTH, HEADS = 384, 6
-_RGB_MEAN, _RGB_STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_RGB_MEAN, _RGB_STD = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
 Precision = Literal["int8", "fp16"]
 _RUNTIME = "com.microsoft"
 # Seven-bit weights: CPUs without VNNI saturate on eight, and would give other tokens than the rest.

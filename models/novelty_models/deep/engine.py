@@ -17,7 +17,7 @@ from novelty_models.runtime import Runtime, require_recipe
 from novelty_models.views import View
 
 HEAD_FILE, PROJECTION_FILE = "head.onnx", "projection.npz"
-_DOUBT_OF_REPLACEMENT = 100
+_DOUBT_OF_REPLACEMENT, _EAGERNESS_FOR_ANY_CHANGE = 100, 4  # on the odds that an area was replaced
 
 
 def _token_tag(projection: Projection) -> str:
@@ -50,9 +50,11 @@ class DeepEngine:
         measured = dict(zip(registrations, self.runtime.map(measure, registrations), strict=True))
         evidence = [measured[each] for each in believable(registrations)]
         (logits,) = self._head.run(None, {name: array[None] for name, array in head_inputs(*own, evidence).items()})
-        witnesses = np.sum([each.observed for each in evidence], axis=0, dtype=np.int16)
+        witnesses = np.array([each.observed for each in evidence], np.int16).sum(axis=0)
         unchanged, appeared, missing, replaced = np.exp(logits[0] - logits[0].max(axis=0))
-        either = (witnesses > 0) * (1 - unchanged / (unchanged + appeared + missing + replaced))
+        either = (witnesses > 0) * (
+            1 - unchanged / (unchanged + appeared + missing + replaced * _EAGERNESS_FOR_ANY_CHANGE)
+        )
         # Asked for one kind, a replaced area must be beyond doubt: things near the camera look the same way.
         appeared += replaced / _DOUBT_OF_REPLACEMENT
         scale = (witnesses > 0) / (unchanged + appeared + missing)

@@ -110,7 +110,8 @@ def _token_evidence(registration: Registration) -> Image:
     zoom = 0.5 + 0.3 * np.log(np.abs(np.gradient(planar[..., 1], axis=0)) + 1e-3)
     maps += [matched, np.linalg.norm(bent - planar, axis=2) / 4, zoom, *(np.full(query.grid, x) for x in usual)]
     maps += list(0.5 + reference.layers[-1][nearest_index, :_GIST].transpose(2, 0, 1))
-    return np.clip(np.array(maps, np.float32) * 255 + 0.5, 0, 255).astype(np.uint8)
+    levels: Image = np.clip(np.array(maps, np.float32) * 255 + 0.5, 0, 255).astype(np.uint8)
+    return levels
 
 
 def measure(registration: Registration) -> Evidence:

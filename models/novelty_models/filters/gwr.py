@@ -51,9 +51,9 @@ def _learn(x: Floats, weights: Floats, habituation: Floats, ages: Ints, count: i
         for at in range(len(x)):
             total += (x[at] - weight[at]) ** 2
         squares[node] = total
-    winner = squares.argmin()
+    winner = int(squares.argmin())
     nearest, squares[winner] = squares[winner], 1e30
-    second = squares.argmin()
+    second = int(squares.argmin())
     _link(ages, winner, second, 0)
     if np.exp(-nearest) < settings.activation_threshold and habituation[winner] < settings.habituation_threshold:
         weights[count], habituation[count] = (x + weights[winner]) / 2, 1
@@ -77,7 +77,7 @@ def _learn(x: Floats, weights: Floats, habituation: Floats, ages: Ints, count: i
         if count > 2 and ages[node, :count].max() == _NO_EDGE:
             count = _remove(node, weights, habituation, ages, count)
     if count > settings.most_nodes:  # the least habituated of the older nodes has been the least use
-        count = _remove(habituation[: count - 1].argmax(), weights, habituation, ages, count)
+        count = _remove(int(habituation[: count - 1].argmax()), weights, habituation, ages, count)
     return count
 
 

@@ -26,12 +26,12 @@ def identity_map(shape: tuple[int, int]) -> Floats:
 
 
 def warp(image: Image, where: Floats) -> Image:
-    return cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload,no-any-return]
+    return cv2.remap(image, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def warp_mask(mask: Mask, where: Floats) -> Mask:
     """What falls outside the mask's own frame is False."""
-    return cv2.remap(mask.view(np.uint8), where, None, cv2.INTER_NEAREST) > 0  # type: ignore[call-overload,no-any-return]
+    return cv2.remap(mask.view(np.uint8), where, None, cv2.INTER_NEAREST) > 0
 
 
 def transformed(points: Floats, homography: Floats) -> Floats:

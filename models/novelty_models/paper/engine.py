@@ -25,7 +25,7 @@ def paper_view(image: Image) -> View:
     """Tokens for recognising places without a download: RootSIFT on the token grid, at two sizes."""
     rows, columns = image.shape[0] // TOKEN_PX, image.shape[1] // TOKEN_PX
     grey = resized(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (rows * CELLS_PER_TOKEN, columns * CELLS_PER_TOKEN))
-    points = sift.grid_points(*grey.shape, CELLS_PER_TOKEN)
+    points = sift.grid_points(grey.shape[0], grey.shape[1], CELLS_PER_TOKEN)
     tokens = np.sqrt(
         np.stack([sift.describe(cv2.equalizeHist(grey), points, cell) for cell in (6, 10)], axis=1).astype(np.float32)
     )

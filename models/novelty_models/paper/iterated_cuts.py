@@ -37,7 +37,7 @@ def boundaries(lab: Image) -> Floats:
     """In place of gPb: the colour gradient at three scales, from 0 to 1."""
     strength = np.zeros(lab.shape[:2], np.float32)
     for sigma in (0.7, 1.4, 2.8):
-        smooth = cv2.GaussianBlur(lab.astype(np.float32) * np.float32([1, 2.5, 2.5]), (0, 0), sigma)
+        smooth = cv2.GaussianBlur(lab.astype(np.float32) * np.array([1, 2.5, 2.5], np.float32), (0, 0), sigma)
         strength += sigma * np.sqrt(sum(cv2.Sobel(smooth, -1, dx, 1 - dx) ** 2 for dx in (0, 1)).sum(axis=2))  # type: ignore[union-attr]
     return np.minimum(strength / (np.quantile(strength, 0.99) + 1), 1).astype(np.float32)  # type: ignore[no-any-return]
 

@@ -73,8 +73,8 @@ def _sweep(
     height, width, labels, _ = costs.shape
     belief, envelope = np.empty(labels, np.float32), np.empty(labels, np.float32)
     own, slope, radius = messages[layer], np.float32(alpha), labels // 2
-    for y in range(height)[::step]:
-        for x in range(width)[::step]:
+    for y in range(height) if step > 0 else range(height - 1, -1, -1):
+        for x in range(width) if step > 0 else range(width - 1, -1, -1):
             centre = centres[layer, y, x]
             for label in range(labels):
                 heard = own[y, x, 0, label] + own[y, x, 1, label] + own[y, x, 2, label] + own[y, x, 3, label]

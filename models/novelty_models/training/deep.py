@@ -123,7 +123,7 @@ def export(head: Head, projection: Projection, example: Example, out: Path) -> N
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the newer exporter cannot write the opset that JetPack 6 needs
         torch.onnx.export(
-            head, inputs, buffer, input_names=list(_INPUTS), output_names=["logits"],
+            head, inputs, buffer, input_names=list(_INPUTS), output_names=["logits"],  # type: ignore[arg-type]
             dynamic_axes=axes, opset_version=17, dynamo=False,
         )  # fmt: skip
     model = onnx.load_from_string(buffer.getvalue())

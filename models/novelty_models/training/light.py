@@ -28,7 +28,7 @@ def relit(random: Generator, image: Image, strength: float) -> Image:
     """`strength` runs from 0, sensor noise alone, to 1, another day and another exposure."""
     levels = np.linspace(0, 1, 256)[:, None] ** np.exp(random.normal(0, 0.25 * strength))
     levels = levels * np.exp(random.normal(0, 0.3 * strength) + random.normal(0, 0.07 * strength, 3))
-    values = cv2.LUT(image, (255 * levels[:, None]).astype(np.float32))
+    values: Floats = cv2.LUT(image, (255 * levels[:, None]).astype(np.float32))
     light = np.exp(np.float32(0.1 * strength) * smooth_noise(random, image.shape, 2))
     if random.random() < 0.35 * strength:
         light *= _shadow(random, image.shape)

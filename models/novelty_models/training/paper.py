@@ -63,6 +63,7 @@ def composite_cases(corpus: Corpus, count: int, seed: int) -> Iterator[LabelledC
     for random in default_rng(seed).spawn(count):
         query, *others = compose(random, stager.stage(random), props)
         references = [other for other in others if other.shot.visit != query.shot.visit]
+        references = references[:1] if random.random() < 0.2 else references
         truth = labels(np.stack([query.relation_to(reference) for reference in references]))
         novel = np.isin(truth, (APPEARED, REPLACED))
         yield LabelledCase(
@@ -95,7 +96,7 @@ def fit_logistic(values: Floats, novel: Mask, **penalty: Any) -> Logistic:
     mean, spread = values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float) + 1e-6
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # scikit-learn's releases disagree on how to ask for L1
-        model = LogisticRegression(**penalty or {"C": 0.01, "solver": "newton-cholesky"}).fit(
+        model = LogisticRegression(**penalty or {"C": 0.1, "solver": "newton-cholesky"}).fit(
             (values - mean) / spread, novel
         )
     weights = model.coef_[0] / spread
@@ -137,7 +138,7 @@ def _export(model: Logistic, path: Path, sample: Floats, **properties: str) -> N
     ]
     constants = [
         numpy_helper.from_array(model.weights[None], "weights"),
-        numpy_helper.from_array(np.float32([[model.bias]]), "bias"),
+        numpy_helper.from_array(np.array([[model.bias]], np.float32), "bias"),
     ]
     graph = helper.make_graph(nodes, path.stem, ends[0], ends[1], constants)
     exported = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])

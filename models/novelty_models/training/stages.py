@@ -43,9 +43,9 @@ def _reframed(
     window = np.array(shape[::-1]) * (size / shape[::-1]).min() / (zoom * np.exp(abs(random.normal(0, 0.2 * wander))))
     travel = np.minimum(size - window, window * [0.8, 0.35]) * min(3 * wander, 1)
     origin = (size - window) / 2 + travel * random.uniform(-0.5, 0.5, 2)
-    square = np.float32([[0, 0], [1, 0], [1, 1], [0, 1]])
+    square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
     corners = np.clip(origin + window * (square + random.normal(0, 0.03 * wander, (4, 2))), 0, size)
-    to_source = cv2.getPerspectiveTransform(square * np.float32(shape[::-1]), corners.astype(np.float32))
+    to_source = cv2.getPerspectiveTransform(square * np.array(shape[::-1], np.float32), corners.astype(np.float32))
     bends = np.dstack([smooth_noise(random, shape, 3) * np.float32(bend * side) for side in (shape[1], shape[0] / 2)])
     where = transformed(identity_map((shape[0], shape[1])) + bends, to_source)
     shrink = window[0] / shape[1]

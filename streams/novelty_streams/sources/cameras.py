@@ -162,4 +162,5 @@ class CsiCamera(_ChildCamera):
         return ["sh", "-c", 'exec gst-launch-1.0 -q "$@" 3>&1 >/dev/null', "sh", *shlex.split(elements)], ""
 
     def _advice(self) -> str:
-        return f"{self.name} gives no frames. `gst-launch-1.0 {shlex.join(shlex.split(self._elements))} ! fakesink` shows why."
+        elements = shlex.join(shlex.split(self._elements))
+        return f"{self.name} gives no frames. `gst-launch-1.0 {elements} ! fakesink` shows why."
