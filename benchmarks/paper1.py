@@ -10,7 +10,7 @@ from edge_novelty.cases import read_cases
 from edge_novelty.evaluation.masks import MaskScores
 from edge_novelty.segmenting import levels_of
 from edge_novelty.training import PAPER_STAGES, labelled_case
-from novelty_models.geometry.registration import Registration
+from novelty_models.geometry.registration import Registration, believable
 from novelty_models.paper.engine import PaperEngine
 from novelty_models.paper.features import FEATURES, Query, features, measure
 from novelty_models.paper.iterated_cuts import CutSettings, IteratedCuts
@@ -46,7 +46,7 @@ if __name__ == "__main__":
     models, scores = fit_subsets(runtime), defaultdict(lambda: defaultdict(MaskScores))
     for suite in SUITES:
         for case in map(labelled_case, read_cases(data_folder() / "cases" / suite / "cases.jsonl")):
-            registrations = [Registration(case.query, reference) for reference in case.references]
+            registrations = believable([Registration(case.query, reference) for reference in case.references])
             query = Query(case.query)
             errors = runtime.map(lambda registration, query=query: measure(query, registration), registrations)
             maps, witnesses = features(errors)

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
+from edge_novelty.errors import NoveltyError
 from edge_novelty.progress import progress
 from edge_novelty.settings import Settings
 from edge_novelty.simulator.worlds import arena, arena_lap, daylight, thing
@@ -52,6 +53,8 @@ def run_bench(settings: Settings, size: tuple[int, int]) -> dict[str, object]:
             "provider": watcher.engine.provider,
             "threads": watcher.engine.runtime.threads,
         }
+    if not stages:
+        raise NoveltyError("No place was recognised on the second lap, so there was nothing to time. Try a larger --size.")
     ms = {stage: round(1000 * statistics.median(seconds), 2) for stage, seconds in stages.items()}
     return setup | {
         "size": "{}x{}".format(*size),

@@ -19,6 +19,12 @@ _CORNER_ZOOM, _CORNERS = 1.5, 350
 
 
 def token_grid(shape: Shape) -> tuple[int, int]:
+    rows = shape[0] // TOKEN_PX
+    if _FEWEST_TOKENS_A_SIDE <= rows <= TOKENS // _FEWEST_TOKENS_A_SIDE and shape[:2] == (
+        rows * TOKEN_PX,
+        round(TOKENS / rows) * TOKEN_PX,
+    ):
+        return rows, shape[1] // TOKEN_PX
     rows = round((TOKENS * shape[0] / shape[1]) ** 0.5)
     rows = min(max(rows, _FEWEST_TOKENS_A_SIDE), TOKENS // _FEWEST_TOKENS_A_SIDE)
     return rows, round(TOKENS / rows)

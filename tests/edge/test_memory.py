@@ -116,12 +116,12 @@ def test_a_place_can_be_forgotten(taught):
 def test_at_the_quota_passing_places_go_and_taught_views_and_open_findings_stay(taught):
     with Watcher(taught, quota_bytes=20 * 10**6) as watcher:
         feed(watcher, walk(1, "ball", frames=5))
-        for place in range(60):
+        for place in range(90):
             watcher.process(shot(index=12 + place % 24), 10 + place, {"waypoint": place, "pose": [100 * place, 0]})
             assert len(on_disk(taught)) <= 20 * 10**6
         assert "quota" in watcher.memory.degraded
     assert query(taught, "SELECT count(*) FROM views WHERE taught") == [(10,)]
-    assert query(taught, "SELECT count(*) < 60 FROM views WHERE NOT taught") == [(1,)]
+    assert query(taught, "SELECT count(*) < 90 FROM views WHERE NOT taught") == [(1,)]
     assert all(Client(memory=taught).call("pictures", finding="f1").values())
 
 

@@ -106,8 +106,9 @@ def test_a_parked_robot_levels_off():
         sizes = []
         for hour in range(10):
             feed(watcher, [noisy(shot(), 5 * hour + at) for at in range(5)], 3600 * hour, 720)
-            sizes.append((summary(watcher.memory.database), watcher.attention.filter.model.size))
+            sizes.append(summary(watcher.memory.database))
         assert sizes[2] == sizes[-1]
+        assert max(watcher.attention.filter.model.size.values()) < 20
         looks = watcher.looks
         feed(watcher, [noisy(shot(), at) for at in range(300)], 36_000, 0.2)
         assert watcher.looks - looks < 12

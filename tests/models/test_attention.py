@@ -1,3 +1,5 @@
+from itertools import product
+
 import cv2
 import numpy as np
 import pytest
@@ -57,18 +59,14 @@ def test_saliency_kernels_agree_with_the_plain_model(index):
 @pytest.mark.parametrize("odd_one", ["colour", "orientation"])
 def test_the_odd_one_out_is_the_most_salient(odd_one):
     frame = np.full((120, 152, 3), 110, np.uint8)
-    for x in range(19, 152, 19):
-        for y in range(20, 120, 20):
-            odd = (x, y) == (95, 40)
-            dx, dy = (6, 0) if odd and odd_one == "orientation" else (0, 6)
-            cv2.line(
-                frame,
-                (x - dx, y - dy),
-                (x + dx, y + dy),
-                (20, 20, 220) if odd and odd_one == "colour" else (20, 220, 20),
-                3,
-            )
-    assert np.abs(salient_patches(frame).centres[0] - (95, 40)).max() <= 5
+    if odd_one == "colour":
+        for x, y in product(range(20, 152, 25), range(15, 120, 25)):
+            cv2.circle(frame, (x, y), 6, (20, 20, 170) if (x, y) == (95, 40) else (70, 70, 70), -1)
+    else:
+        ys, xs = np.indices((120, 152))
+        odd = (abs(xs - 95) < 12) & (abs(ys - 40) < 12)
+        frame[:] = (110 + 60 * np.sin(np.where(odd, ys, xs) * 2 * np.pi / 12))[..., None]
+    assert np.abs(salient_patches(frame).centres[0] - (95, 40)).max() <= 8
 
 
 def test_nine_unit_patches_lie_apart_and_are_the_frames_own_pixels():

@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import cv2
 import imagezmq
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ while (state := (here / "state").read_text()) != "unplugged":
     if state == "working":
         frame = frame ^ np.random.randint(0, 2, frame.shape, np.uint8)
     if state != "blocked":
-        open(3, "wb", closefd=False).write(b"P6\\n320 240\\n255\\n" + frame.tobytes())
+        open(3, "wb", closefd=False).write(frame.tobytes())
     time.sleep(0.1)
 """
 
@@ -48,7 +49,7 @@ def test_stock_imagezmq_senders_work_raw_and_as_jpeg(pattern):
 def test_csi_reads_real_gstreamer():
     program("gst-launch-1.0")
     pipeline = "videotestsrc is-live=true pattern=red ! video/x-raw,width=322,height=240,framerate=15/1"
-    with closing(open_source("csi://0", SourceOptions(CameraFormat(pipeline=pipeline)))) as source:
+    with closing(open_source("csi://0", SourceOptions(CameraFormat(322, 240, pipeline=pipeline)))) as source:
         source.probe()
         source.start()
         image = until(lambda: source.get(1)).image
@@ -65,11 +66,14 @@ def reaches(daemon, state):
 
 
 def test_a_camera_that_repeats_blocks_and_vanishes_is_reported_and_recovers(tmp_path, daemons):
-    np.save(tmp_path / "frame.npy", shot())
+    np.save(tmp_path / "frame.npy", cv2.cvtColor(shot(), cv2.COLOR_BGR2BGRA))
+    (tmp_path / "size.toml").write_text("capture = {width = 320, height = 240}")
     (tmp_path / "gst-launch-1.0").write_text(FAKE_CAMERA.format(python=sys.executable))
     (tmp_path / "gst-launch-1.0").chmod(0o755)
     (state := tmp_path / "state").write_text("working")
-    daemon = daemons(source="csi://0", env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}).start()
+    daemon = daemons(
+        "--config", tmp_path / "size.toml", source="csi://0", env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    ).start()
     until(lambda: daemon.status()["verdict"] == "unchanged")
     before = descriptors(daemon)
     for fault in ("repeating", "unplugged", "unplugged"):
@@ -87,7 +91,7 @@ def test_a_camera_that_repeats_blocks_and_vanishes_is_reported_and_recovers(tmp_
 
 def test_an_rtsp_server_that_freezes_or_restarts_is_outlived_and_its_password_is_never_shown(tmp_path, daemons, spawn):
     port = free_port()
-    others = "".join(f"{name}: false\n" for name in ("rtmp", "hls", "webrtc", "srt", "moq"))
+    others = "".join(f"{name}: false\n" for name in ("rtmp", "hls", "webrtc", "srt"))
     users = "authInternalUsers:\n- {user: robot, pass: hunter2, permissions: [{action: publish}, {action: read}]}\n"
     (tmp_path / "mediamtx.yml").write_text(
         f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\n{others}{users}paths:\n  all_others:\n"

@@ -17,7 +17,7 @@ def broker(tmp_path, spawn):
     subprocess.run(
         [program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject], check=True, capture_output=True
     )
-    subprocess.run([program("mosquitto_passwd"), "-cb", passwords, "robot", "hunter2"], check=True)
+    subprocess.run([program("mosquitto_passwd"), "-c", "-b", passwords, "robot", "hunter2"], check=True)
     (tmp_path / "mosquitto.conf").write_text(
         f"user root\nlistener {port} 127.0.0.1\ncertfile {certificate}\nkeyfile {key}\npassword_file {passwords}\n"
         f"persistence true\npersistence_location {tmp_path}/\n"

@@ -7,9 +7,11 @@ stands out from the rest by chance, and a revisit has to stand out further.
 import math
 from statistics import fmean
 
+from novelty_models.geometry.registration import Registration
+
 _SLOWEST_RATE = 0.04
 _LEAST_SPREAD, _SPREADS_TO_ACCEPT = 0.012, 2.0
-_SAME_SCORE, _SAME_LIGHT_SCORE, _NO_MATCH_SCORE = 0.5, 0.15, 0.008
+_SAME_SCORE, _RICH_SCORE, _SAME_LIGHT_SCORE, _NO_MATCH_SCORE = 0.5, 0.24, 0.15, 0.008
 
 
 def _odds(probability: float) -> float:
@@ -23,10 +25,16 @@ class Acceptance:
         self._known, self._rate = 0.5, 0.3
 
     def update(
-        self, score: float, strangers: list[float], expected: float, vouched: bool, standing: bool, same_pass: bool
+        self,
+        best: Registration,
+        strangers: list[float],
+        expected: float,
+        vouched: bool,
+        standing: bool,
+        same_pass: bool,
     ) -> float:
         """The probability of a revisit. `expected` is how much of the last look's belief led to this place."""
-        roots = sorted(map(math.sqrt, strangers), reverse=True)
+        score, roots = best.score, sorted(map(math.sqrt, strangers), reverse=True)
         background = fmean(roots[1:4]) if len(roots) > 2 else self._background
         spreads = (math.sqrt(score) - background - self._chance_margin) / max(math.sqrt(self._variance), _LEAST_SPREAD)
         evidence = min(max(1.3 * (spreads - _SPREADS_TO_ACCEPT), -4), 5) + 3 * vouched
@@ -34,6 +42,8 @@ class Acceptance:
             evidence = 9
         elif score < (_SAME_LIGHT_SCORE if same_pass else _NO_MATCH_SCORE):
             evidence = min(evidence, -2)
+        elif score > max(_RICH_SCORE, best.support):  # the same kinds of things, but not in the same spots
+            evidence = min(evidence, -1.5)
         if (
             len(roots) > 2 and (surprise := roots[0] - background - self._chance_margin) < 0.3
         ):  # more is a place stored twice

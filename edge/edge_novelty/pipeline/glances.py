@@ -3,6 +3,7 @@
 import threading
 from dataclasses import dataclass, field
 
+import cv2
 import numpy as np
 
 from edge_novelty.memory.database import Database
@@ -17,7 +18,7 @@ from novelty_streams.messages import Message
 
 _LONGEST_STEP_S, _ASSUMED_STEP_S, _SPARSE_STEP_S = 30.0, 1 / 30, 2.0
 _PATCH_MESSAGE_EVERY_S, _SAVE_EVERY_S, _FIRST_SAVE_S = 0.5, 300.0, 20.0
-_VIEWS_TO_REBUILD_FROM = 300
+_VIEWS_TO_REBUILD_FROM, _NOTICEABLE_LEVELS = 300, 12
 _NO_PATCHES = SalientPatches(np.zeros((0, 2), int), np.zeros((0, PATCH_LENGTH), np.float32))
 
 
@@ -32,6 +33,10 @@ class Glance:
     patches: SalientPatches = _NO_PATCHES
     scores: Floats = field(default_factory=lambda: np.zeros(0))
     novel: Mask = field(default_factory=lambda: np.zeros(0, bool))
+
+
+def noticeable(thumbnail: Image, other: Image) -> Mask:
+    return cv2.absdiff(thumbnail, other) > _NOTICEABLE_LEVELS
 
 
 def _clear_of(patches: SalientPatches, areas: Mask | None) -> Mask:
@@ -74,6 +79,7 @@ class Attention:
                     loaded.learn(patches.vectors[_clear_of(patches, stored.view.unobserved)])
             self._unsaved = bool(len(ids))
         self.filter = loaded
+        self._cleared: tuple[Image, Mask | None] | None = None
 
     def glance(self, source: Frame, index: int | None = None) -> Glance:
         step_s = 0.0 if self._time_s is None else source.time_s - self._time_s
@@ -105,7 +111,15 @@ class Attention:
         with self._lock:
             scores, novel = self.filter.judge(patches.vectors)
         self.filtered += 1
-        return Glance(*common, None, thumbnail, patches, scores, novel & _clear_of(patches, self._ignored))
+        if novel.any():
+            novel &= _clear_of(patches, self._ignored) & ~self._already_cleared(patches, thumbnail)
+        return Glance(*common, None, thumbnail, patches, scores, novel)
+
+    def _already_cleared(self, patches: SalientPatches, thumbnail: Image) -> Mask:
+        """Noise moves a still camera's salient points onto patches that the filter has not met, but a look has."""
+        if (cleared := self._cleared) is None:
+            return np.zeros(len(patches.centres), bool)
+        return _clear_of(patches, noticeable(thumbnail, cleared[0]).any(axis=2)) & _clear_of(patches, cleared[1])
 
     def patch_messages(self, glance: Glance) -> list[Message]:
         if not glance.novel.any() or glance.clock_s - self._patch_message_s < _PATCH_MESSAGE_EVERY_S:
@@ -119,7 +133,8 @@ class Attention:
         """Only what a look has cleared."""
         with self._lock:
             self.filter.learn(glance.patches.vectors[_clear_of(glance.patches, unobserved)])
-        self._unsaved = True
+        assert glance.thumbnail is not None
+        self._cleared, self._unsaved = (glance.thumbnail, unobserved), True
         if glance.clock_s >= self._save_at_s:
             self._save_at_s = glance.clock_s + _SAVE_EVERY_S
             self.save()

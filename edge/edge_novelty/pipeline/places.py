@@ -20,6 +20,7 @@ _SHORTLIST, _STRANGERS, _NEIGHBOURHOOD = 4, 4, 5
 _STEP_ODDS = {-3: 0.01, -2: 0.03, -1: 0.08, 0: 0.25, 1: 0.35, 2: 0.17, 3: 0.07, 4: 0.04}
 _JUMP_ODDS, _SHARPNESS = 0.001, 5
 _KNOWN_ABOVE, _NEW_BELOW, _UNAMBIGUOUS_SHARE, _TWIN_SHARE = 0.7, 0.3, 0.7, 0.92
+_UNLIKE = 0.6
 _SHORTEST_LAP_S, _DWELL_S, _DWELL_SHIFT, _DWELL_SCORE, _STAND_KEPT_S = 5.0, 3.0, 0.04, 0.3, 120.0
 
 
@@ -168,7 +169,7 @@ class Recogniser:
         index = self._views.index
         vouched = hint.waypoint is not None and hint.waypoint in index["waypoint"][index["place"] == place]
         probability = self._acceptance.update(
-            best.score, strangers, expected, vouched, standing, self._own.holds(best.stored.id)
+            best.registration, strangers, expected, vouched, standing, self._own.holds(best.stored.id)
         )
         self._belief = {other: value / total for other, value in odds.items()}
         share = sum(belief for other, belief in self._belief.items() if abs(other - place) <= _NEIGHBOURHOOD)
@@ -206,7 +207,9 @@ class _OwnViews:
         kept = ids[rows] == self._ids
         rows, self._ids, self._stored_s = rows[kept], self._ids[kept], self._stored_s[kept]
         self._lowest = np.minimum(self._lowest[kept], likeness[rows])
-        returned = (likeness[rows] > (1 + self._lowest) / 2) & (self._lowest < 0.6)
+        # Indoors everything is much alike, so a view is also left once enough others have followed it.
+        left = (self._lowest < _UNLIKE) | (np.arange(len(rows))[::-1] > 2 * _NEIGHBOURHOOD)
+        returned = left & (likeness[rows] > (1 + self._lowest) / 2)
         recent = np.zeros(len(ids), bool)
         recent[rows] = ~returned | (clock_s - self._stored_s < _SHORTEST_LAP_S)
         return recent

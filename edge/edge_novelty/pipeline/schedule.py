@@ -1,12 +1,11 @@
 """When a look is due."""
 
-import cv2
 import numpy as np
 
-from edge_novelty.pipeline.glances import Glance
+from edge_novelty.pipeline.glances import Glance, noticeable
 
 _SHORTEST_IDLE_S, _LONGEST_IDLE_S = 1.0, 10.0
-_NOTICEABLE_LEVELS, _NOTICEABLE_VALUES = 12, 6  # of a 76x60x3 thumbnail, where 0.2% of the frame is 27 values
+_NOTICEABLE_VALUES = 6  # of a 76x60x3 thumbnail, where 0.2% of the frame is 27 values
 
 
 def _differs(one: Glance, other: Glance) -> bool:
@@ -15,7 +14,7 @@ def _differs(one: Glance, other: Glance) -> bool:
     if one.is_photo:
         assert one.source.image is not None and other.source.image is not None
         return not np.array_equal(one.source.image, other.source.image)
-    return int(np.count_nonzero(cv2.absdiff(one.thumbnail, other.thumbnail) > _NOTICEABLE_LEVELS)) >= _NOTICEABLE_VALUES
+    return int(np.count_nonzero(noticeable(one.thumbnail, other.thumbnail))) >= _NOTICEABLE_VALUES
 
 
 class Schedule:

@@ -37,10 +37,18 @@ def _room(random: np.random.Generator, half_x: float, half_y: float, wall: Colou
 
 
 def arena(seed: int = 0) -> World:
-    """Six metres square: cartons along the walls, posters above them and a stack in the middle."""
+    """Six metres square: cartons along four unlike walls, posters above them and a stack in the middle."""
     random = default_rng([seed, 1])
     solids = _room(random, 3, 3, wall=(196, 204, 208), floor=(150, 158, 152))
+    cladding = {(0, 1): ((205, 200, 185), 1, 8), (-1, 0): ((170, 200, 185), 6, 6), (0, -1): ((175, 195, 215), 12, 1)}
     for east, north in ((1, 0), (0, 1), (-1, 0), (0, -1)):
+        if (east, north) in cladding:
+            size = 0.005 + 3 * abs(north), 0.005 + 3 * abs(east), 1.25
+            solids.append(
+                Solid(
+                    "box", (3 * east, 3 * north, 1.2), size, textures.tiles(random, *cladding[east, north]), tile_m=1.6
+                )
+            )
         for along in (-1.7, -0.1, 1.5):
             along += random.uniform(-0.25, 0.25)
             half = random.uniform([0.2, 0.2, 0.2], [0.33, 0.33, 0.42]).tolist()

@@ -15,6 +15,9 @@ from novelty_models import sift
 from novelty_models.arrays import Floats, Image, Ints
 from novelty_models.kernels import kernel
 
+# Tree reweighting. Unweighted, a raster sweep counts its first corner over and over, and freezes on that answer.
+_CHAIN_SHARE = np.float32(1 / 2)
+
 
 class FlowSettings(NamedTuple):
     """The authors' own values, for descriptors from 0 to 255."""
@@ -78,14 +81,16 @@ def _sweep(
             centre = centres[layer, y, x]
             for label in range(labels):
                 heard = own[y, x, 0, label] + own[y, x, 1, label] + own[y, x, 2, label] + own[y, x, 3, label]
-                belief[label] = heard + gamma * abs(centre + label - radius)
+                belief[label] = (heard + own[y, x, 4, label] + gamma * abs(centre + label - radius)) * _CHAIN_SHARE
+            across, lowest = messages[1 - layer, y, x, 4], np.float32(1e30)
             for other in range(labels):
                 least = np.float32(1e30)
                 for label in range(labels):
-                    least = min(
-                        least, belief[label] + (costs[y, x, other, label] if layer else costs[y, x, label, other])
-                    )
-                messages[1 - layer, y, x, 4, other] = least
+                    cost = costs[y, x, other, label] if layer else costs[y, x, label, other]
+                    least = min(least, belief[label] - own[y, x, 4, label] + cost)
+                across[other], lowest = least, min(lowest, least)
+            for other in range(labels):
+                across[other] -= lowest
             for axis in range(2):
                 row, column = y + step * axis, x + step * (1 - axis)
                 if not (0 <= row < height and 0 <= column < width):
@@ -93,7 +98,7 @@ def _sweep(
                 arrives = 2 * axis + (step < 0)
                 lowest, running = np.float32(1e30), np.float32(1e30)
                 for label in range(labels):  # a distance transform gives the lower envelope in linear time
-                    running = min(running + slope, belief[label] + own[y, x, 4, label] - own[y, x, arrives ^ 1, label])
+                    running = min(running + slope, belief[label] - own[y, x, arrives ^ 1, label])
                     envelope[label], lowest = running, min(lowest, running)
                 for label in range(labels - 2, -1, -1):
                     envelope[label] = min(envelope[label], envelope[label + 1] + slope)

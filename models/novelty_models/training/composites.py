@@ -13,8 +13,9 @@ from numpy.random import Generator
 
 from novelty_models.arrays import Floats, Image, Ints, Mask, resized, resized_mask
 from novelty_models.geometry.registration import identity_map, transformed, warp_mask
-from novelty_models.training.corpus import Corpus, Photo
-from novelty_models.training.light import relit, smooth_noise
+from novelty_models.training.corpus import Photo
+from novelty_models.training.light import relit
+from novelty_models.training.props import Props
 from novelty_models.training.stages import Shot, Stage
 from novelty_models.views import CELLS_PER_TOKEN, TOKEN_PX
 
@@ -61,63 +62,6 @@ class _Thing:
     present: Mask  # by shot
     structure: bool = False
     softness_px: float = 0.0
-
-
-def _cropped(image: Image, mask: Mask) -> Photo:
-    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
-    return Photo(image[y : y + height, x : x + width], mask[y : y + height, x : x + width].astype(np.uint8) * 255)
-
-
-def _movers(photo: Photo) -> list[Photo]:
-    """The people and cars that lie whole in a scene's frame."""
-    count, ids, stats, _ = cv2.connectedComponentsWithStats((photo.mask > 200).astype(np.uint8))
-    inside = (stats[:, :2] > 2).all(axis=1) & (stats[:, :2] + stats[:, 2:4] < np.subtract(ids.shape[::-1], 2)).all(
-        axis=1
-    )
-    return [_cropped(photo.image, ids == at) for at in range(1, count) if inside[at] and stats[at, 4] > 700]
-
-
-class Props:
-    """What there is to paste."""
-
-    def __init__(self, corpus: Corpus) -> None:
-        self._objects = [_cropped(photo.image, photo.mask > 200) for photo in corpus.objects]
-        movers = [[mover for photo in scene for mover in _movers(photo)] for scene in corpus.scenes]
-        self._movers = [group for group in movers if group]
-        passes = [photos for route in corpus.routes for photos in route]
-        self._backdrops = [photo for photos in (corpus.objects, *corpus.places, *passes) for photo in photos]
-
-    def family(self, random: Generator) -> list[Photo]:
-        """Things of one kind: a scene's people or cars, or objects whose names sort together."""
-        if self._movers and random.random() < 0.3:
-            return self._movers[random.integers(len(self._movers))]
-        start = random.integers(len(self._objects))
-        return self._objects[start : start + 3]
-
-    @staticmethod
-    def thing(random: Generator, family: list[Photo]) -> Photo:
-        cutout = family[random.integers(len(family))]
-        flip = random.choice([1, -1])
-        channels = random.permutation(3) if random.random() < 0.3 else np.arange(3)
-        return Photo(np.ascontiguousarray(cutout.image[:, ::flip, channels]), cutout.mask[:, ::flip].copy())
-
-    def structure(self, random: Generator) -> Photo:
-        """A piece of another place, ragged or blocky: a wall that was built, a heap of rubble."""
-        image = self._backdrops[random.integers(len(self._backdrops))].image
-        height, width = (np.array(image.shape[:2]) * random.uniform(0.4, 1, 2)).astype(int)
-        top, left = random.integers(image.shape[0] - height + 1), random.integers(image.shape[1] - width + 1)
-        if random.random() < 0.5:
-            radius = np.linalg.norm(identity_map((64, 64)) / 32 - 1, axis=2)
-            mask = resized(radius + 0.15 * smooth_noise(random, (64, 64), 7), (height, width)) < 0.85
-        else:
-            skyline = np.repeat(random.uniform(0, 0.5, 4), width // 4 + 1)[:width]
-            mask = np.linspace(0, 1, height)[:, None] > skyline
-        piece = image[top : top + height, left : left + width]
-        # Leaving out sky and bare ground gives it an outline of its own.
-        edges = cv2.morphologyEx(cv2.cvtColor(piece, cv2.COLOR_BGR2GRAY), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-        solid = cv2.morphologyEx((edges > 25).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((25, 25), np.uint8))
-        built = mask & (cv2.medianBlur(solid, 7) > 0)
-        return _cropped(piece, built if built.sum() > 0.4 * mask.sum() else mask)
 
 
 def _things(random: Generator, stage: Stage, props: Props) -> list[_Thing]:

@@ -22,8 +22,9 @@ from novelty_models.paper.features import features
 from novelty_models.paper.iterated_cuts import POOL, IteratedCuts
 from novelty_models.runtime import Runtime
 from novelty_models.training import Progress
-from novelty_models.training.composites import APPEARED, REPLACED, UNCHANGED, Props, compose, labels
+from novelty_models.training.composites import APPEARED, REPLACED, UNCHANGED, compose, labels
 from novelty_models.training.corpus import Corpus
+from novelty_models.training.props import Props
 from novelty_models.training.stages import Stager
 from novelty_models.views import View, working_image
 
@@ -103,28 +104,18 @@ def fit_logistic(values: Floats, novel: Mask, **penalty: Any) -> Logistic:
     return Logistic(weights.astype(np.float32), float(model.intercept_[0] - weights @ mean))
 
 
-def _sparse_fit(values: Floats, novel: Mask) -> Logistic:
-    """Bisects the L1 penalty for the weakest that keeps at most eight cuts beside the probability itself."""
-    low, high = -6.0, 0.0
-    best = None
+def _cuts_to_keep(values: Floats, novel: Mask) -> list[int]:
+    """Bisects the L1 penalty for the weakest that keeps at most eight cuts. The first column is not a cut."""
+    low, high, kept = -6.0, 0.0, list[int]()
     for _ in range(9):
         middle = (low + high) / 2
-        model = fit_logistic(
-            values,
-            novel,
-            penalty="l1",
-            l1_ratio=1,
-            C=10**middle,
-            solver="liblinear",
-            tol=3e-3,
-            intercept_scaling=100,
-            random_state=0,
-        )
-        if np.count_nonzero(model.weights[1:]) <= _KEPT_CUTS or best is None:
-            best = model
-        low, high = (middle, high) if np.count_nonzero(model.weights[1:]) <= _KEPT_CUTS else (low, middle)
-    assert best
-    return best
+        options = {"penalty": "l1", "l1_ratio": 1, "solver": "liblinear", "tol": 3e-3, "intercept_scaling": 100}
+        chosen = np.flatnonzero(fit_logistic(values, novel, C=10**middle, random_state=0, **options).weights[1:])
+        if len(chosen) <= _KEPT_CUTS:
+            low, kept = middle, chosen.tolist()
+        else:
+            high = middle
+    return kept
 
 
 def _export(model: Logistic, path: Path, sample: Floats, **properties: str) -> None:
@@ -164,10 +155,8 @@ def train(
 
     chosen = measured[:_FUSION_CASES]
     values, novel = samples(progress(map(pool_of, chosen), "Cutting with 50 settings", len(chosen)), chosen)
-    fusion = _sparse_fit(values, novel)
-    kept = np.flatnonzero(fusion.weights[1:])
-    columns, cuts = [0, *(kept + 1)], [POOL[at] for at in kept]
-    _export(
-        Logistic(fusion.weights[columns], fusion.bias), out / FUSION_FILE, values[:1000, columns], cuts=json.dumps(cuts)
-    )
+    kept = _cuts_to_keep(values, novel)
+    values, cuts = values[:, [0, *(at + 1 for at in kept)]], [POOL[at] for at in kept]
+    # A penalty strong enough to choose also shrinks every probability, so the chosen are fitted again without it.
+    _export(fit_logistic(values, novel), out / FUSION_FILE, values[:1000], cuts=json.dumps(cuts))
     return [settings._asdict() for settings in cuts]

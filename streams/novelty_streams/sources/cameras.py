@@ -36,18 +36,14 @@ class CameraFormat:
     pipeline: str | None = None  # GStreamer elements to use in place of the Jetson's own for csi://
 
 
-def _read_ppm(stream: IO[bytes]) -> Pixels | None:
-    _, size, _ = stream.readline(16), stream.readline(32).split(), stream.readline(16)
-    if len(size) != 2 or not all(side.isdigit() for side in size):
-        return None
-    width, height = map(int, size)
+def _read_pixels(stream: IO[bytes], width: int, height: int, channels: int) -> Pixels | None:
     check_size(width, height)
-    data = stream.read(width * height * 3)
-    return np.frombuffer(data, np.uint8).reshape(height, width, 3) if data and len(data) == width * height * 3 else None
+    data = stream.read(size := width * height * channels)
+    return np.frombuffer(data, np.uint8).reshape(height, width, channels) if 0 < len(data) == size else None
 
 
-def _frame(rgb: Pixels, time_s: float) -> Frame:
-    return Frame(cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), time_s)
+def _frame(pixels: Pixels, time_s: float) -> Frame:
+    return Frame(cv2.cvtColor(pixels, cv2.COLOR_BGRA2BGR) if pixels.shape[2] == 4 else pixels, time_s)
 
 
 class _ChildCamera(LiveSource):
@@ -61,6 +57,12 @@ class _ChildCamera(LiveSource):
     @abstractmethod
     def _advice(self) -> str:
         """What to say when it gives no frames."""
+
+    def _next(self, stream: IO[bytes]) -> Pixels | None:
+        size = stream.readline(32).split()
+        return (
+            _read_pixels(stream, int(size[0]), int(size[1]), 3) if len(size) == 2 and b"".join(size).isdigit() else None
+        )
 
     def _read(self) -> None:
         arguments, request = self._command()
@@ -81,12 +83,12 @@ class _ChildCamera(LiveSource):
 
     def _relay(self, stream: IO[bytes]) -> None:
         previous = None
-        while (rgb := _read_ppm(stream)) is not None:
-            sample = rgb[::3, ::3].tobytes() if self.has_sensor_noise else None
-            flat = sample is not None and sample == previous and np.ptp(rgb[::8, ::8, 1]) < 8  # the gate's to report
+        while (pixels := self._next(stream)) is not None:
+            sample = pixels[::3, ::3].tobytes() if self.has_sensor_noise else None
+            flat = sample is not None and sample == previous and np.ptp(pixels[::8, ::8, 1]) < 8  # the gate's to report
             if sample is None or sample != previous or flat:
                 self._deadline_s = time.monotonic() + max(_NEXT_FRAME_WITHIN_S, 3 * min(self._interval_s, 5))
-                self._offer(partial(_frame, rgb, time.time()), rgb.nbytes)
+                self._offer(partial(_frame, pixels, time.time()), pixels.nbytes)
             previous = sample
 
     def _watch(self, child: "subprocess.Popen[bytes]") -> None:
@@ -153,12 +155,17 @@ class CsiCamera(_ChildCamera):
             raise StreamError(
                 "csi:// needs GStreamer. Run `sudo apt install gstreamer1.0-tools gstreamer1.0-plugins-good`."
             )
-        caps = f"width={wanted.width or 1280},height={wanted.height or 720},framerate={round(wanted.fps or 30)}/1"
+        self._size = wanted.width or 1280, wanted.height or 720
+        self._caps = "width={},height={}".format(*self._size)
+        caps = f"{self._caps},framerate={round(wanted.fps or 30)}/1"
         self._elements = wanted.pipeline or _ARGUS.format(sensor=sensor, caps=caps)
+
+    def _next(self, stream: IO[bytes]) -> Pixels | None:
+        return _read_pixels(stream, *self._size, 4)
 
     def _command(self) -> tuple[list[str], str]:
         # Frames go out on their own descriptor, since the Argus source chatters on standard output.
-        elements = f"{self._elements} ! videoconvert ! video/x-raw,format=RGB ! pnmenc ! fdsink fd=3"
+        elements = f"{self._elements} ! videoconvert ! videoscale ! video/x-raw,format=BGRx,{self._caps} ! fdsink fd=3"
         return ["sh", "-c", 'exec gst-launch-1.0 -q "$@" 3>&1 >/dev/null', "sh", *shlex.split(elements)], ""
 
     def _advice(self) -> str:

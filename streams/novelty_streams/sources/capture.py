@@ -1,4 +1,4 @@
-"""The child process that reads a V4L2 or RTSP camera, and writes its frames to standard output as PPM.
+"""The child process that reads a V4L2 or RTSP camera, and writes each frame's size and BGR bytes to standard output.
 
 A read from a lost camera can block for good, and only a process can be made to give up. Its settings
 come on standard input, where no process listing shows a password.
@@ -31,8 +31,8 @@ def main() -> None:
     while (image := capture.read()[1]) is not None:
         stamp, previous = capture.get(cv2.CAP_PROP_POS_MSEC), stamp
         if not is_network or stamp != previous:  # a frozen server's last frame comes again as a success
-            sys.stdout.buffer.write(b"P6\n%d %d\n255\n" % (image.shape[1], image.shape[0]))
-            sys.stdout.buffer.write(cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image).data)
+            sys.stdout.buffer.write(b"%d %d\n" % (image.shape[1], image.shape[0]))
+            sys.stdout.buffer.write(image.data)
             sys.stdout.buffer.flush()
 
 
