@@ -17,7 +17,7 @@ from novelty_models.paper.iterated_cuts import CutSettings, IteratedCuts
 from novelty_models.runtime import Runtime
 from novelty_models.segmentation import outline
 from novelty_models.training.corpus import read_corpus
-from novelty_models.training.paper import Logistic, composite_cases, fit_logistic, measure_case, samples
+from novelty_models.training.paper import Logistic, composite_cases, fit_classifier, measure_case, samples
 
 SUBSETS: dict[str, Callable[[str, int, str], bool]] = {
     "colour, one scale, minimum": lambda kind, scale, how: (kind, scale, how) == ("colour", 0, "minimum"),
@@ -38,7 +38,7 @@ def fit_subsets(runtime: Runtime) -> dict[str, tuple[list[int], Logistic]]:
     cases = [measure_case(case, runtime) for case in composite_cases(corpus, PAPER_STAGES, seed=0)]
     values, novel = samples((case.maps for case in cases), cases)
     columns = {name: [at for at, feature in enumerate(FEATURES) if keep(*feature)] for name, keep in SUBSETS.items()}
-    return {name: (kept, fit_logistic(values[:, kept], novel)) for name, kept in columns.items()}
+    return {name: (kept, fit_classifier(values[:, kept], novel)) for name, kept in columns.items()}
 
 
 if __name__ == "__main__":

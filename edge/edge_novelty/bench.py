@@ -54,7 +54,9 @@ def run_bench(settings: Settings, size: tuple[int, int]) -> dict[str, object]:
             "threads": watcher.engine.runtime.threads,
         }
     if not stages:
-        raise NoveltyError("No place was recognised on the second lap, so there was nothing to time. Try a larger --size.")
+        raise NoveltyError(
+            "No place was recognised on the second lap, so there was nothing to time. Try a larger --size."
+        )
     ms = {stage: round(1000 * statistics.median(seconds), 2) for stage, seconds in stages.items()}
     return setup | {
         "size": "{}x{}".format(*size),

@@ -59,7 +59,7 @@ class Settings(_Section):
 
     mode: Mode = "auto"
     engine: EngineName = "deep"
-    filter: FilterName = "ipca"
+    filter: FilterName = "hybrid"
     filter_preset: Literal["calibrated", "paper"] = "calibrated"
     sensitivity: float = Field(default=0.5, ge=0, le=1)
     ignore: list[Area] = Field(default_factory=list)

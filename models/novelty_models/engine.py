@@ -31,6 +31,7 @@ class Comparison:
 
 class Engine(Protocol):
     runtime: Runtime
+    sure_log_odds: float  # how far above the threshold its probability must be for a finding
 
     @property
     def tag(self) -> str:

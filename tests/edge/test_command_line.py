@@ -159,8 +159,8 @@ def test_segment_writes_three_pictures_at_the_querys_size(tmp_path, engine):
 
 
 def test_a_cases_changes_field_chooses_the_kind(tmp_path):
-    write_photos(tmp_path / "p", [shot("bin"), shot("box", lap=1), shot("box", lap=2)])
-    kinds = {"appeared": truth("bin"), "missing": truth("box"), "both": truth("bin") | truth("box")}
+    write_photos(tmp_path / "p", [shot("bin"), shot("ball", lap=1), shot("ball", lap=2)])
+    kinds = {"appeared": truth("bin"), "missing": truth("ball"), "both": truth("bin") | truth("ball")}
     cases = [
         {"id": kind, "query": "p/0.jpg", "references": ["p/1.jpg", "p/2.jpg"], "truth": "absent.png", "changes": kind}
         for kind in kinds

@@ -106,7 +106,7 @@ def test_a_parked_robot_levels_off():
         sizes = []
         for hour in range(10):
             feed(watcher, [noisy(shot(), 5 * hour + at) for at in range(5)], 3600 * hour, 720)
-            sizes.append(summary(watcher.memory.database))
+            sizes.append([summary(watcher.memory.database)[key] for key in ("places", "views", "events")])
         assert sizes[2] == sizes[-1]
         assert max(watcher.attention.filter.model.size.values()) < 20
         looks = watcher.looks

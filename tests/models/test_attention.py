@@ -63,9 +63,9 @@ def test_the_odd_one_out_is_the_most_salient(odd_one):
         for x, y in product(range(20, 152, 25), range(15, 120, 25)):
             cv2.circle(frame, (x, y), 6, (20, 20, 170) if (x, y) == (95, 40) else (70, 70, 70), -1)
     else:
-        ys, xs = np.indices((120, 152))
-        odd = (abs(xs - 95) < 12) & (abs(ys - 40) < 12)
-        frame[:] = (110 + 60 * np.sin(np.where(odd, ys, xs) * 2 * np.pi / 12))[..., None]
+        for x, y in product(range(15, 152, 20), range(0, 130, 20)):
+            dx, dy = (7, 0) if (x, y) == (95, 40) else (0, 7)
+            cv2.rectangle(frame, (x - dx - 1, y - dy - 1), (x + dx + 2, y + dy + 2), (190, 190, 190), -1)
     assert np.abs(salient_patches(frame).centres[0] - (95, 40)).max() <= 8
 
 

@@ -12,10 +12,20 @@ from novelty_models.geometry.registration import Registration
 _SLOWEST_RATE = 0.04
 _LEAST_SPREAD, _SPREADS_TO_ACCEPT = 0.012, 2.0
 _SAME_SCORE, _RICH_SCORE, _SAME_LIGHT_SCORE, _NO_MATCH_SCORE = 0.5, 0.24, 0.15, 0.008
+_SURE_SUPPORT = 0.65
 
 
 def _odds(probability: float) -> float:
     return probability / (1 - probability)
+
+
+def _with_geometry(evidence: float, score: float, support: float) -> float:
+    """Where many tokens match, the pixels can speak: a look-alike has the same kinds of things, but in other spots."""
+    if support > _SURE_SUPPORT:
+        return max(evidence, 3)
+    if support < score and score > _RICH_SCORE:
+        return min(evidence, -1.5)
+    return evidence - 3 * (support < 0.75 * score)
 
 
 class Acceptance:
@@ -42,8 +52,8 @@ class Acceptance:
             evidence = 9
         elif score < (_SAME_LIGHT_SCORE if same_pass else _NO_MATCH_SCORE):
             evidence = min(evidence, -2)
-        elif score > max(_RICH_SCORE, best.support):  # the same kinds of things, but not in the same spots
-            evidence = min(evidence, -1.5)
+        elif score > _SAME_LIGHT_SCORE:
+            evidence = _with_geometry(evidence, score, best.support)
         if (
             len(roots) > 2 and (surprise := roots[0] - background - self._chance_margin) < 0.3
         ):  # more is a place stored twice

@@ -27,12 +27,17 @@ class Glance:
     source: Frame
     frame: Message  # as messages give it
     clock_s: float  # since the pass began; steady, whatever the frames' own clock does
-    is_photo: bool  # one of a sparse series, not of a video
+    step_s: float  # since the frame before
     fault: str | None = None
     thumbnail: Image | None = None
     patches: SalientPatches = _NO_PATCHES
     scores: Floats = field(default_factory=lambda: np.zeros(0))
     novel: Mask = field(default_factory=lambda: np.zeros(0, bool))
+
+    @property
+    def is_photo(self) -> bool:
+        """One of a sparse series, not of a video."""
+        return self.source.name is not None or self.step_s >= _SPARSE_STEP_S
 
 
 def noticeable(thumbnail: Image, other: Image) -> Mask:
@@ -94,7 +99,7 @@ class Attention:
             "height": height,
             "meta": source.meta,
         }
-        common = source, frame, self.clock_s, source.name is not None or step_s >= _SPARSE_STEP_S
+        common = source, frame, self.clock_s, step_s
         self._time_s, self.frames = source.time_s, self.frames + 1
         if source.image is None:
             self.rejected += 1

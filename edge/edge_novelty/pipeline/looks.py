@@ -39,7 +39,7 @@ class Looker:
         self._memory, self._engine, self._attention, self._settings = memory, engine, attention, settings
         self._recogniser = Recogniser(memory.views, engine.runtime, settings.pose_radius_m)
         self._keeper = Keeper(memory, engine.tag)
-        self.tracker = Tracker(memory, settings.threshold, engine.tag)
+        self.tracker = Tracker(memory, settings.threshold, engine)
         self.stopwatch = Stopwatch()
         self._last_view: View | None = None
         self._told_view: View | None = None

@@ -20,7 +20,7 @@ _SHORTLIST, _STRANGERS, _NEIGHBOURHOOD = 4, 4, 5
 _STEP_ODDS = {-3: 0.01, -2: 0.03, -1: 0.08, 0: 0.25, 1: 0.35, 2: 0.17, 3: 0.07, 4: 0.04}
 _JUMP_ODDS, _SHARPNESS = 0.001, 5
 _KNOWN_ABOVE, _NEW_BELOW, _UNAMBIGUOUS_SHARE, _TWIN_SHARE = 0.7, 0.3, 0.7, 0.92
-_UNLIKE = 0.6
+_UNLIKE, _WAY_BACK = 0.6, 0.25
 _SHORTEST_LAP_S, _DWELL_S, _DWELL_SHIFT, _DWELL_SCORE, _STAND_KEPT_S = 5.0, 3.0, 0.04, 0.3, 120.0
 
 
@@ -209,7 +209,7 @@ class _OwnViews:
         self._lowest = np.minimum(self._lowest[kept], likeness[rows])
         # Indoors everything is much alike, so a view is also left once enough others have followed it.
         left = (self._lowest < _UNLIKE) | (np.arange(len(rows))[::-1] > 2 * _NEIGHBOURHOOD)
-        returned = left & (likeness[rows] > (1 + self._lowest) / 2)
+        returned = left & (likeness[rows] > self._lowest + _WAY_BACK * (1 - self._lowest))
         recent = np.zeros(len(ids), bool)
         recent[rows] = ~returned | (clock_s - self._stored_s < _SHORTEST_LAP_S)
         return recent

@@ -10,14 +10,14 @@ from edge_novelty.pipeline.glances import Glance
 from edge_novelty.pipeline.places import Match
 from edge_novelty.pipeline.sightings import Sighting, box_of, brought, carried
 from novelty_models.arrays import Mask, grown, log_odds, unit_rows
-from novelty_models.engine import Comparison
+from novelty_models.engine import Comparison, Engine
 from novelty_models.geometry.registration import Registration
 
 _MOST_ANCHORS, _MOST_CANDIDATES, _LOOKS_CARRIED = 24, 60, 3
 _ALIKE = 0.55  # in training composites, about 95% of pairs of one thing are above this, and of two things below
 _CONFIRM_STILL_S, _CONFIRM_MOVING_S, _GONE_AFTER_S = 0.25, 0.45, 0.4
-# Log odds over the pixel threshold's: to be reported after a second view, and where there can be none.
-_SURE_TWICE, _SURE_ONCE = 2.2, 3.0
+_LONG_STEP_S = 5.0
+_SURE_ONCE = 1.36  # in units of what the engine needs of a sighting that a second view confirms
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,9 @@ def _distance(one: Box, other: Box) -> float:
 
 
 class Tracker:
-    def __init__(self, memory: Memory, threshold: float, tag: str) -> None:
-        self._memory, self._threshold, self._tag = memory, threshold, tag
+    def __init__(self, memory: Memory, threshold: float, engine: Engine) -> None:
+        self._memory, self._threshold, self._tag = memory, threshold, engine.tag
+        self._sure_log_odds = engine.sure_log_odds
         self._candidates: list[Finding] = []
         self._trails: dict[Finding, _Trail] = {}
         self._blind = False
@@ -187,7 +188,10 @@ class Tracker:
     def _see(self, finding: Finding, sighting: Sighting, scene: Scene, changes: Changes) -> None:
         trail = self._trails.setdefault(finding, _Trail(scene.glance.clock_s))
         trail.box, trail.unseen_looks, trail.missed_s = sighting.box, 0, []
-        trail.sureness = [*trail.sureness[-7:], float(log_odds(sighting.confidence) - log_odds(self._threshold))]
+        trail.sureness = [
+            *trail.sureness[-7:],
+            float(log_odds(sighting.confidence) - log_odds(self._threshold)) / self._sure_log_odds,
+        ]
         if finding.state == "accepted":
             changes.accepted[finding] = sighting
             return
@@ -228,15 +232,15 @@ class Tracker:
         sureness = sorted(trail.sureness, reverse=True)
         if scene.glance.is_photo:
             # A photo that shares nothing with the one before may share nothing with the next.
-            alone = scene.since_last is None or not scene.moved
+            alone = scene.since_last is None or not scene.moved or scene.glance.step_s >= _LONG_STEP_S
             # Where one thing stands in for another, either vouches for the spot.
             alone |= any(
                 each.change != sighting.change and _distance(each.box, sighting.box) < 1
                 for each in changes.seen.values()
             )
-            return (alone and sureness[0] >= _SURE_ONCE) or (len(sureness) > 1 and sum(sureness[:2]) >= 2 * _SURE_TWICE)
+            return (alone and sureness[0] >= _SURE_ONCE) or (len(sureness) > 1 and sum(sureness[:2]) >= 2)
         waited = scene.glance.clock_s - trail.first_s >= (_CONFIRM_MOVING_S if scene.moved else _CONFIRM_STILL_S)
-        return waited and len(sureness) > 1 and sum(sureness[:2]) >= 2 * _SURE_TWICE
+        return waited and len(sureness) > 1 and sum(sureness[:2]) >= 2
 
     def _overlook(self, finding: Finding, anchors: list[tuple[Anchor, Match]], scene: Scene, changes: Changes) -> None:
         trail = self._trails.setdefault(finding, _Trail(scene.glance.clock_s))

@@ -29,6 +29,8 @@ def head_recipe(projection: Projection) -> str:
 
 
 class DeepEngine:
+    sure_log_odds = 2.2
+
     def __init__(self, files: EncoderFiles, runtime: Runtime, models: Path = SHIPPED_MODELS) -> None:
         self.runtime = runtime
         self._head = runtime.session(models / HEAD_FILE)

@@ -15,7 +15,7 @@ from novelty_models.filters.ipca import Ipca, IpcaSettings
 FilterKind = Literal["gwr", "ipca", "hybrid"]
 Preset = Literal["calibrated", "paper"]
 
-_REMEMBERED_SCORES, _FEWEST_SCORES, _FALSE_ALARM_RATE = 1000, 27, 0.01
+_REMEMBERED_SCORES, _FEWEST_SCORES, _FALSE_ALARM_RATE = 1000, 27, 0.02
 _LOWEST_THRESHOLD = 0.12  # a parked camera's scores are sensor noise, and would set a hair trigger
 
 
@@ -33,14 +33,14 @@ class _Model(Protocol):
 def _model(kind: FilterKind, preset: Preset) -> _Model:
     network, space = GwrSettings(), IpcaSettings()
     if preset == "calibrated":
-        network, space = GwrSettings(activation_threshold=0.96), IpcaSettings(0.12, eigenvalue_cut=0.0)
+        network, space = GwrSettings(activation_threshold=0.97), IpcaSettings(0.15, eigenvalue_cut=0.0)
     if kind == "hybrid":
         return Hybrid(PATCH_LENGTH, network, space)
     return Gwr(PATCH_LENGTH, network) if kind == "gwr" else Ipca(PATCH_LENGTH, space)
 
 
 class NoveltyFilter:
-    """Calibrated, a patch is novel if it scores above 99% of the normal patches, each scored before it was learned."""
+    """Calibrated, a patch is novel if it scores above 98% of the normal patches, each scored before it was learned."""
 
     def __init__(self, kind: FilterKind, preset: Preset = "calibrated") -> None:
         self.kind, self.preset, self.model = kind, preset, _model(kind, preset)

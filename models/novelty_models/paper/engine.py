@@ -54,7 +54,7 @@ def _probability(model: Any, maps: Floats, witnesses: Ints) -> Floats:
 class PaperEngine:
     """Like the paper, it knows novelty alone: whatever differs from the references has `appeared`."""
 
-    tag, provider = "sift-grid-1", CPU
+    tag, provider, sure_log_odds = "sift-grid-1", CPU, 1.2
 
     def __init__(self, runtime: Runtime, models: Path = SHIPPED_MODELS) -> None:
         self.runtime = runtime

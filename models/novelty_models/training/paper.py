@@ -13,8 +13,9 @@ import onnx
 from numpy.random import default_rng
 from onnx import TensorProto, helper, numpy_helper
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import precision_recall_curve
 
-from novelty_models.arrays import Floats, Image, Mask, sigmoid
+from novelty_models.arrays import Floats, Image, Mask, log_odds, sigmoid
 from novelty_models.errors import ModelError
 from novelty_models.geometry.registration import Registration
 from novelty_models.paper.engine import FUSION_FILE, PIXEL_FILE, RECIPE, fusion_inputs, measure_all, paper_view
@@ -104,6 +105,14 @@ def fit_logistic(values: Floats, novel: Mask, **penalty: Any) -> Logistic:
     return Logistic(weights.astype(np.float32), float(model.intercept_[0] - weights @ mean))
 
 
+def fit_classifier(values: Floats, novel: Mask) -> Logistic:
+    """With its bias moved so that 0.5 is the threshold of best F1. Changed pixels are so rare that it would seldom get there."""
+    model = fit_logistic(values, novel)
+    precision, recall, thresholds = precision_recall_curve(novel, model(values.T))
+    best = thresholds[np.argmax((precision * recall / (precision + recall + 1e-9))[:-1])]
+    return Logistic(model.weights, model.bias - float(log_odds(best)))
+
+
 def _cuts_to_keep(values: Floats, novel: Mask) -> list[int]:
     """Bisects the L1 penalty for the weakest that keeps at most eight cuts. The first column is not a cut."""
     low, high, kept = -6.0, 0.0, list[int]()
@@ -146,7 +155,7 @@ def train(
     """Writes both models to `out`, and returns the settings of the cuts that the second one keeps."""
     measured = [measure_case(case, runtime) for case in progress(cases, "Measuring cases", count)]
     values, novel = samples((case.maps for case in measured), measured)
-    pixel = fit_logistic(values, novel)
+    pixel = fit_classifier(values, novel)
     _export(pixel, out / PIXEL_FILE, values[:1000])
 
     def pool_of(case: Measured) -> Floats:
@@ -158,5 +167,5 @@ def train(
     kept = _cuts_to_keep(values, novel)
     values, cuts = values[:, [0, *(at + 1 for at in kept)]], [POOL[at] for at in kept]
     # A penalty strong enough to choose also shrinks every probability, so the chosen are fitted again without it.
-    _export(fit_logistic(values, novel), out / FUSION_FILE, values[:1000], cuts=json.dumps(cuts))
+    _export(fit_classifier(values, novel), out / FUSION_FILE, values[:1000], cuts=json.dumps(cuts))
     return [settings._asdict() for settings in cuts]
