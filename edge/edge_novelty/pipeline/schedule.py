@@ -4,7 +4,7 @@ import numpy as np
 
 from edge_novelty.pipeline.glances import Glance, noticeable
 
-_SHORTEST_IDLE_S, _LONGEST_IDLE_S = 1.0, 10.0
+_SHORTEST_IDLE_S, _LONGEST_IDLE_S = 1.0, 30.0
 _NOTICEABLE_VALUES = 6  # of a 76x60x3 thumbnail, where 0.2% of the frame is 27 values
 
 

@@ -207,8 +207,9 @@ class Tracker:
         elif trail.reported is None or _overlap(trail.reported, sighting.box)[1] < 0.7:
             changes.told[finding] = "update"
         changes.seen[finding] = sighting
-        if clarity > 1.2 * trail.clarity:
-            trail.clarity = clarity
+        whole = min(*sighting.box[:2], 1 - max(sighting.box[2:])) > 0.02
+        if (worth := clarity if whole else clarity / 3) > 1.2 * trail.clarity:
+            trail.clarity = worth
             changes.plainest.append(finding)
 
     def _remember(self, finding: Finding, sighting: Sighting, clarity: float, scene: Scene) -> None:
