@@ -115,7 +115,7 @@ def endpoint():
     return f"tcp://127.0.0.1:{free_port()}"
 
 
-def until(condition, timeout_s=60):
+def until(condition, timeout_s=40):
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"

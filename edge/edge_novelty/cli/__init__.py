@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from contextlib import suppress
 
 import typer
 
@@ -26,7 +27,8 @@ class _ToStandardError(logging.Handler):
     """Looks the stream up each time, since a progress bar replaces it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr)
+        with suppress(OSError):  # a log on a full disk must not end the run
+            print(self.format(record), file=sys.stderr)
 
 
 def _arguments() -> int:

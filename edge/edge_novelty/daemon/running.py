@@ -80,6 +80,8 @@ def _to_standard_output(output: Output, stop: threading.Event) -> Output:
         except BrokenPipeError:  # its reader has had enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             stop.set()
+        except OSError:  # a file on a full disk; the other outputs go on
+            pass
 
     return write
 

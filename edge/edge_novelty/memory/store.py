@@ -90,7 +90,7 @@ class Memory:
         fresh = {each["id"]: each for each in messages if each.get("state") == "new"}
         for finding in self.findings:
             if finding.id in fresh:
-                finding.id = fresh[finding.id]["id"] = f"{finding.id}-{uuid.uuid4().hex[:8]}"
+                fresh[finding.id]["id"] = finding.id = f"{finding.id}-{uuid.uuid4().hex[:8]}"
         for each in messages:
             each["seq"] = None
         with suppress(sqlite3.Error):
