@@ -106,7 +106,7 @@ def fit_logistic(values: Floats, novel: Mask, **penalty: Any) -> Logistic:
 
 
 def fit_classifier(values: Floats, novel: Mask) -> Logistic:
-    """With its bias moved so that 0.5 is the threshold of best F1. Changed pixels are so rare that it would seldom get there."""
+    """With its bias moved so that 0.5 is the threshold of best F1. Changes are too rare to reach it otherwise."""
     model = fit_logistic(values, novel)
     precision, recall, thresholds = precision_recall_curve(novel, model(values.T))
     best = thresholds[np.argmax((precision * recall / (precision + recall + 1e-9))[:-1])]

@@ -25,7 +25,7 @@ def _movers(photo: Photo) -> list[Photo]:
 
 
 def _plain(random: Generator, silhouette: Image) -> Photo:
-    """A box, drum or sack of one colour. Photographed objects are all textured, and a head would take these for shadows."""
+    """A box, drum or sack of one colour. A head that knows only textured objects takes these for shadows."""
     height, width = random.integers(50, 170, 2)
     mask, kind = np.zeros((height, width), np.uint8), random.integers(4)
     if kind == 0:
