@@ -124,7 +124,7 @@ class Attention:
         """Noise moves a still camera's salient points onto patches that the filter has not met, but a look has."""
         if (cleared := self._cleared) is None:
             return np.zeros(len(patches.centres), bool)
-        return _clear_of(patches, noticeable(thumbnail, cleared[0]).any(axis=2)) & _clear_of(patches, cleared[1])
+        return _clear_of(patches, noticeable(thumbnail, cleared[0]).max(axis=2)) & _clear_of(patches, cleared[1])
 
     def patch_messages(self, glance: Glance) -> list[Message]:
         if not glance.novel.any() or glance.clock_s - self._patch_message_s < _PATCH_MESSAGE_EVERY_S:
