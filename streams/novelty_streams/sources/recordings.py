@@ -67,7 +67,6 @@ def read_photos(path: Path) -> Recording:
 
 def quiet_capture(source: str | int, backend: int, *parameters: int) -> cv2.VideoCapture:
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     capture = cv2.VideoCapture(source, backend, parameters)
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
     return capture
