@@ -19,6 +19,13 @@ apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "Dir:
 "${apt[@]}" install --yes --download-only --no-install-recommends python3.11 libpython3.11-dev libstdc++6 libgomp1
 for package in archives/*.deb; do dpkg --extract "$package" root; done
 
+# ONNX Runtime crashes on import if it reads the host's x86 cpuinfo; qemu looks in this root first.
+mkdir -p root/proc
+for ((core = 0; core < $(nproc --all); core++)); do
+    printf 'processor\t: %d\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\nCPU architecture: 8\n' "$core"
+    printf 'CPU variant\t: 0x4\nCPU part\t: 0xd0b\nCPU revision\t: 1\n\n'
+done >root/proc/cpuinfo
+
 mapfile -t wheels < <("$python" -c '
 import sys, tomli
 for line in tomli.load(open(sys.argv[1], "rb"))["project"]["dependencies"]:

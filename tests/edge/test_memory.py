@@ -91,11 +91,11 @@ def test_a_forgotten_afternoon_is_gone_from_the_disk(taught):
     traces = [
         b"that-afternoon",
         *(blob[-200:-160] for (blob,) in pictures),
-        query(taught, "SELECT state FROM filters")[0][0][9000:9040],
+        query(taught, "SELECT state FROM filters")[0][0][-1000:-960],
     ]
     assert sum(trace in on_disk(taught) for trace in traces) >= len(traces) - 1 >= 5
     cli("control", "--memory", taught, "forget", "--from", 4000, "--to", 6000)
-    assert not any(trace in on_disk(taught) for trace in traces)
+    assert [trace for trace in traces if trace in on_disk(taught)] == []
     log = Client(memory=taught).call("replay", since=0)
     assert "that-afternoon" not in json.dumps(log)
     assert [seq for each in log for seq in range(each.get("first", each["seq"]), each["seq"] + 1)] == list(
