@@ -17,6 +17,7 @@ from novelty_streams.frames import Frame
 from novelty_streams.messages import Message
 
 _LONGEST_STEP_S, _ASSUMED_STEP_S, _SPARSE_STEP_S = 30.0, 1 / 30, 2.0
+_STEP_BACK_S = 0.2  # how long is taken to have passed when the frames' clock goes backwards
 _PATCH_MESSAGE_EVERY_S, _SAVE_EVERY_S, _FIRST_SAVE_S = 0.5, 300.0, 20.0
 _VIEWS_TO_REBUILD_FROM, _NOTICEABLE_LEVELS = 300, 12
 _NO_PATCHES = SalientPatches(np.zeros((0, 2), int), np.zeros((0, PATCH_LENGTH), np.float32))
@@ -88,7 +89,7 @@ class Attention:
 
     def glance(self, source: Frame, index: int | None = None) -> Glance:
         step_s = 0.0 if self._time_s is None else source.time_s - self._time_s
-        self.clock_s += min(step_s, _LONGEST_STEP_S) if step_s > 0 else _ASSUMED_STEP_S
+        self.clock_s += min(step_s, _LONGEST_STEP_S) if step_s > 0 else _STEP_BACK_S if step_s else _ASSUMED_STEP_S
         height, width = (0, 0) if source.image is None else source.image.shape[:2]
         index = self.frames if index is None else index
         frame = {
