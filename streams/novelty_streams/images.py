@@ -18,6 +18,22 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "GIF")
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".heic", ".heif"}
 
 
+def _stretched(pixels: Pixels) -> Pixels:
+    """A band of rows at a time, since a whole large picture in floats takes a gigabyte."""
+
+    def finite(part: Pixels) -> Pixels:
+        return np.nan_to_num(part.astype(float), copy=False, posinf=0, neginf=0)
+
+    step = max(4, round((pixels.size / 10**6) ** 0.5))
+    low, high = np.percentile(finite(pixels[::step, ::step]), [0.1, 99.9])
+    levels, rows = np.empty(pixels.shape, np.uint8), max(10**6 // pixels[0].size, 1)
+    for top in range(0, len(pixels), rows):
+        levels[top : top + rows] = (finite(pixels[top : top + rows]).clip(low, high) - low) * (
+            255 / (high - low or 1)
+        ) + 0.5
+    return levels
+
+
 def to_bgr(pixels: Pixels) -> Pixels:
     """From grey, BGR or BGRA. Deeper pictures (thermal, 12-bit) seldom fill their range, so they are stretched."""
     if (
@@ -31,10 +47,7 @@ def to_bgr(pixels: Pixels) -> Pixels:
     if pixels.shape[2:] == (4,):
         pixels = pixels[..., :3]
     if pixels.dtype != np.uint8:
-        values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
-        low, high = np.percentile(values[::4, ::4].astype(float), [0.1, 99.9])
-        np.clip(values, low, high, out=values)
-        pixels = np.asarray(cv2.normalize(values, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U))
+        pixels = _stretched(pixels)
     pixels = np.ascontiguousarray(pixels)
     return pixels if pixels.shape[2:] == (3,) else cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
 

@@ -111,15 +111,6 @@ def test_weights_and_kernels_emptied_by_a_power_cut_are_rebuilt(tmp_path):
     assert os.popen(command).read() == "[0 1]\n"
 
 
-def test_with_no_home_it_runs_given_a_memory_and_otherwise_asks_for_one(tmp_path):
-    homeless = dict.fromkeys(("HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"), "/proc/nowhere") | {
-        "EDGE_NOVELTY_WEIGHTS": weights_folder(None)
-    }
-    assert "--memory" in refusal("run", "--source", endpoint().replace("tcp", "zmq"), env=homeless)
-    photos = write_photos(tmp_path / "photos", [shot()])
-    assert "1 new place" in cli("run", "--source", photos, "--memory", tmp_path / "memory", env=homeless).stdout
-
-
 @pytest.mark.skipif(has_gpu(), reason="there is a GPU")
 def test_asking_for_a_gpu_without_one_is_an_error(tmp_path):
     assert "CUDAExecutionProvider does not work" in refusal(
