@@ -3,7 +3,9 @@
 The light and the path vary far more than in the demo, since under the demo's there are no alarms to lose.
 """
 
+import shutil
 import tempfile
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from edge_novelty import Watcher
 from edge_novelty.simulator.worlds import arena, arena_lap, daylight
 
 LAPS, FRAMES = 10, 40
+WAYS = {"inspect": ("inspect",), "auto": ("auto",), "auto, accepting after each lap": ("auto", True)}
 
 
 def footage(lap: int) -> list[np.ndarray]:
@@ -26,23 +29,24 @@ def footage(lap: int) -> list[np.ndarray]:
     return [world.render(pose, light, (320, 240), seed)[0] for seed, pose in enumerate(poses)]
 
 
-def alarms(memory: Path, mode: str, frames: list[np.ndarray]) -> str:
+def alarms(memory: Path, frames: list[np.ndarray], mode: str, accepting: bool = False) -> str:
     with Watcher(memory, mode=mode) as watcher:
         events = [event for index, frame in enumerate(frames) for event in watcher.process(frame, index / 2)]
-    visits = [event for event in events if event["topic"] == "visit"]
-    judged = sum(visit["verdict"] in ("changed", "unchanged") for visit in visits)
-    new = sum(event.get("state") == "new" for event in events)
-    return f"{new} / {sum(visit['candidates'] for visit in visits)} / {judged}"
+        states = {event["id"]: event["state"] for event in events if event["topic"] == "finding"}
+        seen = {event["id"] for event in events if event.get("box")}
+        for finding in (each for each, state in states.items() if accepting and state != "gone"):
+            watcher.accept(finding)
+    verdicts = Counter(event["verdict"] for event in events if event["topic"] == "visit")
+    return f"{len(seen)} / {verdicts['changed']} / {verdicts['changed'] + verdicts['unchanged']}"
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        memories = {mode: Path(scratch) / mode for mode in ("auto", "inspect")}
-        for memory in memories.values():
-            alarms(memory, "learn", footage(0))
+        alarms(Path(scratch) / "taught", footage(0), "learn")
+        memories = {name: shutil.copytree(Path(scratch) / "taught", Path(scratch) / name) for name in WAYS}
         laps = ((lap, footage(lap)) for lap in range(1, LAPS + 1))
-        print("False findings / false candidates / looks judged, of", FRAMES)
+        print("False findings seen, new or not / looks wrongly judged changed / looks judged, of", FRAMES)
         print_table(
-            ["Lap", *memories],
-            ([lap, *(alarms(memory, mode, frames) for mode, memory in memories.items())] for lap, frames in laps),
+            ["Lap", *WAYS],
+            ([lap, *(alarms(memories[name], frames, *way) for name, way in WAYS.items())] for lap, frames in laps),
         )

@@ -19,7 +19,7 @@ from novelty_streams.images import read_image
 if TYPE_CHECKING:
     from novelty_models.training.paper import LabelledCase
 
-DEEP_STAGES, DEEP_STEPS, PAPER_STAGES = 800, 5500, 160
+DEEP_STAGES, DEEP_STEPS, PAPER_STAGES = 1200, 11_000, 160
 
 
 @dataclass(frozen=True)

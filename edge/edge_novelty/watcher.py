@@ -1,10 +1,8 @@
 """Frames in, events out, with no sockets and no threads of the caller's."""
 
-import logging
 import math
 import tempfile
 import weakref
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -19,34 +17,13 @@ from edge_novelty.memory.pruning import prune
 from edge_novelty.memory.store import Memory
 from edge_novelty.pipeline.glances import Attention, Glance
 from edge_novelty.pipeline.looks import Looker
+from edge_novelty.pipeline.rebuilding import rebuild_features
 from edge_novelty.pipeline.schedule import Schedule
 from edge_novelty.settings import Settings, load_settings
 from novelty_models.arrays import Image
-from novelty_models.engine import Engine
 from novelty_streams.frames import Frame, Meta, plain_meta
 from novelty_streams.images import to_bgr
 from novelty_streams.messages import Message
-
-_REBUILT_AT_ONCE = 20
-_log = logging.getLogger(__name__)
-
-
-def _rebuild_features(memory: Memory, engine: Engine) -> None:
-    """After a change of engine or weights. An interrupted rebuild goes on where it stopped."""
-    stale = memory.views.stale(engine.tag)
-
-    def rebuild(view_ids: list[int]) -> Callable[[], None]:
-        views = {
-            view_id: engine.view(stored.view.image) for view_id in view_ids if (stored := memory.views.get(view_id))
-        }
-        return lambda: memory.views.replace_features(views, engine.tag)
-
-    for start in range(0, len(stale), _REBUILT_AT_ONCE):
-        if start % (10 * _REBUILT_AT_ONCE) == 0:
-            _log.info("Preparing the stored views for this engine: %d of %d.", start, len(stale))
-        memory.must_commit([], rebuild(stale[start : start + _REBUILT_AT_ONCE]))
-    if stale:
-        memory.views.reload()
 
 
 class Watcher:
@@ -65,7 +42,7 @@ class Watcher:
             self.memory = Memory(folder, self.settings.camera)
             stack.callback(self.memory.close)
             self.engine = build_engine(self.settings)
-            _rebuild_features(self.memory, self.engine)
+            rebuild_features(self.memory, self.engine)
             self.attention = Attention(self.memory, self.settings)
             stack.callback(self.attention.save)
             self.looker = Looker(self.memory, self.engine, self.attention, self.settings)

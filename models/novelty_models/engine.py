@@ -1,6 +1,6 @@
 """What the daemon and `segment` ask of an engine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -22,11 +22,11 @@ class Comparison:
 
     appeared: Floats
     missing: Floats
-    either: Floats  # changed in any way; more than their sum where one thing replaced another
+    either: Callable[[], Floats]  # changed in any way, rebuilding included; it may cost another comparison
     witnesses: Ints  # how many references observed each cell
 
     def probability(self, changes: Changes) -> Floats:
-        return {"appeared": self.appeared, "missing": self.missing, "both": self.either}[changes]
+        return self.either() if changes == "both" else self.appeared if changes == "appeared" else self.missing
 
 
 class Engine(Protocol):

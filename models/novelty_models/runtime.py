@@ -74,19 +74,23 @@ class Runtime:
     def _products_session(self) -> Any:
         if not self.wants_gpu:
             return None
-        from novelty_models.products_graph import build_products
+        from novelty_models.gpu_graphs import build_products
 
         return self._gpu_session(build_products(), None)
 
-    def session(self, model: Path | bytes, gpu_model: Path | None = None, shapes: dict[str, str] | None = None) -> Any:
-        """On the GPU where one was asked for or works, with `gpu_model` if that is given.
+    def session(self, cpu_model: Path, gpu_model: Path | None = None, shapes: dict[str, str] | None = None) -> Any:
+        """On the GPU where one was asked for or works: `gpu_model`, or else `cpu_model` in half precision.
 
         TensorRT takes only a model whose `shapes` are given as its min, opt and max profile; it would
         spend minutes on each new shape of another.
         """
-        if self.wants_gpu and (session := self._gpu_session(gpu_model or model, shapes)):
-            return session
-        return self.cpu_session(model)
+        if not self.wants_gpu:
+            return self.cpu_session(cpu_model)
+        from novelty_models.gpu_graphs import in_half_precision
+
+        if gpu_model is None:
+            self.cpu_session(cpu_model)  # a damaged file is not the GPU's fault
+        return self._gpu_session(gpu_model or in_half_precision(cpu_model), shapes) or self.cpu_session(cpu_model)
 
     def cpu_session(self, model: Path | bytes) -> Any:
         try:

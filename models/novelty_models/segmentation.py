@@ -9,7 +9,7 @@ import numpy as np
 from novelty_models.arrays import Floats, Image, Mask, grown, log_odds, resized, resized_mask
 from novelty_models.cuts import cut, edge_weights
 from novelty_models.engine import Changes, Engine
-from novelty_models.geometry.registration import Registration
+from novelty_models.geometry.registration import Query
 from novelty_models.views import View
 
 _SMOOTHNESS = 1.0
@@ -41,10 +41,7 @@ def segment_views(
     engine: Engine, picture: Image, query: View, references: Sequence[View], changes: Changes, threshold: float = 0.5
 ) -> Segmentation:
     """What changed in `picture`, of which `query` is the view."""
-    registrations = sorted(
-        (Registration(query, reference, engine.runtime.products) for reference in references),
-        key=lambda r: -len(r.tokens),
-    )
+    registrations = sorted(map(Query(query, engine.runtime).against, references), key=lambda each: -len(each.tokens))
     in_cells = engine.compare(registrations).probability(changes)
     shape = tuple(min(side, _FINEST_ZOOM * cells) for side, cells in zip(picture.shape, query.shape, strict=False))
     mask = outline(resized(in_cells, shape), resized(picture, shape), threshold)

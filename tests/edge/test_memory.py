@@ -37,6 +37,17 @@ def test_a_memory_of_format_one_opens_whole(tmp_path):
     assert all(client.call("pictures", finding="f1").values())
 
 
+def test_under_new_weights_an_accepted_thing_does_not_excuse_another_in_its_spot(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/data/memory-format-1", tmp_path / "memory")
+    Client(memory=folder).call("accept", finding="f1")
+    verdicts = []
+    for name in ("ball", "extinguisher"):
+        with Watcher(folder, mode="inspect") as watcher:
+            events = feed(watcher, [shot(name, lap=1, index=index) for index in (2, 3)])
+        verdicts.append(of(events, "visit")[-1]["verdict"])
+    assert verdicts == ["unchanged", "changed"]
+
+
 @pytest.mark.parametrize("harm", ["newer", "garbage", "cut"])
 def test_a_newer_or_damaged_memory_is_refused_untouched(taught, tmp_path, harm):
     path = taught / "memory.db"

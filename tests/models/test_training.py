@@ -12,7 +12,7 @@ from novelty_models.arrays import unit_rows
 from novelty_models.deep.encoder import Encoder
 from novelty_models.engine import SHIPPED_MODELS
 from novelty_models.errors import ModelError
-from novelty_models.products_graph import build_products
+from novelty_models.gpu_graphs import build_products, in_half_precision
 from novelty_models.runtime import Runtime
 from novelty_models.views import working_image
 from support import SPOTS, cli, iou, refusal, shot, truth, walk, write_photos
@@ -81,6 +81,16 @@ def test_the_gpu_graph_gives_the_cpu_graphs_tokens():
         for each in (files, files._replace(int8=files.fp16))
     )
     assert (unit_rows(one) * unit_rows(other)).sum(axis=-1).mean() > 0.97
+
+
+@pytest.mark.quick
+def test_the_gpu_head_gives_the_cpu_heads_outline(tmp_path):
+    models = shutil.copytree(SHIPPED_MODELS, tmp_path / "models")
+    (models / "head.onnx").write_bytes(in_half_precision(SHIPPED_MODELS / "head.onnx"))
+    single, half = (segment(shot("ball"), [shot(lap=1)], models=each) for each in (SHIPPED_MODELS, models))
+    assert (models / "head.onnx").stat().st_size < 0.7 * (SHIPPED_MODELS / "head.onnx").stat().st_size
+    assert np.abs(single.probability - half.probability).max() < 0.05
+    assert iou(half.mask, truth("ball")) > 0.6
 
 
 @pytest.mark.quick

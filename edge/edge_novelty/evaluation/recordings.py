@@ -20,7 +20,7 @@ from edge_novelty.watcher import Watcher
 from novelty_models.arrays import Image, Mask, Shape, area_mask
 from novelty_models.attention.saliency import SalientPatches
 from novelty_models.filters import NoveltyFilter
-from novelty_models.geometry.registration import Registration
+from novelty_models.geometry.registration import Query
 from novelty_models.views import working_image
 from novelty_streams.frames import Frame
 from novelty_streams.images import write_image
@@ -88,13 +88,13 @@ def score_places(learn: Path, inspect: Path, within: int, first: int, settings: 
         recogniser, index = Recogniser(memory.views, engine.runtime, settings.pose_radius_m), memory.views.index
         outcomes = []
         for number, (_, image) in enumerate(_frames(inspect, "Recognising")):
-            view = engine.view(working_image(image))
-            found = recogniser.recognise(view, Hint(), number)
+            query = Query(engine.view(working_image(image)), engine.runtime)
+            found = recogniser.recognise(query, Hint(), number)
             shortlist = [
                 memory.views.get(view_id)
-                for view_id in index["id"][np.argsort(-(index.descriptors @ view.descriptor))[:20]].tolist()
+                for view_id in index["id"][np.argsort(-(index.descriptors @ query.view.descriptor))[:20]].tolist()
             ]
-            alone = max(filter(None, shortlist), key=lambda stored: Registration(view, stored.view).score)
+            alone = max(filter(None, shortlist), key=lambda stored: query.against(stored.view).score)
             right = [abs(stored.place - 1 - number) <= within for stored in (found.nearby[0].stored, alone)]
             outcomes.append((*right, found.outcome == "known", found.outcome == "known" and right[0]))
     scored = outcomes[first:]

@@ -11,7 +11,7 @@ from edge_novelty.errors import NoveltyError
 from edge_novelty.memory.database import Database, WritableDatabase
 from edge_novelty.memory.views import view_picture
 from edge_novelty.pictures import COLOURS, fitted, outlined
-from novelty_models.arrays import Image, Mask
+from novelty_models.arrays import Floats, Image, Mask
 from novelty_models.engine import Change
 from novelty_streams.images import decode_image, encode_image
 from novelty_streams.messages import Message, decode_mask, run_lengths
@@ -40,10 +40,18 @@ class Finding:
     appearance: list[float] = field(default_factory=list)
     tag: str = ""  # of the tokens that `appearance` is the mean of
 
+    def describe(self, appearance: Floats, tag: str) -> None:
+        self.appearance, self.tag = appearance.astype(float).round(3).tolist(), tag
+
 
 def save(database: WritableDatabase, finding: Finding, pass_number: int) -> None:
     row = finding.id, finding.state, pass_number, finding.first_time, finding.last_time, json.dumps(asdict(finding))
     database.execute("INSERT OR REPLACE INTO findings VALUES (?, ?, ?, ?, ?, ?)", *row)
+
+
+def rewrite(database: WritableDatabase, finding: Finding) -> None:
+    """Unlike `save`, this does not count as having seen it."""
+    database.execute("UPDATE findings SET record = ? WHERE id = ?", json.dumps(asdict(finding)), finding.id)
 
 
 def delete(database: WritableDatabase, finding_id: str) -> None:
@@ -66,6 +74,7 @@ def load(database: Database, *states: State) -> list[Finding]:
 class Snapshot:
     """A finding at its plainest. `then` is a stored view, so it is forgotten along with that."""
 
+    change: Change
     frame: Message
     image: Image
     mask: Mask
@@ -73,11 +82,11 @@ class Snapshot:
     then_box: Box
 
 
-def save_snapshot(database: WritableDatabase, finding: Finding, snapshot: Snapshot) -> None:
+def save_snapshot(database: WritableDatabase, finding_id: str, snapshot: Snapshot) -> None:
     mask = run_lengths(snapshot.mask, 0, 0, snapshot.mask.shape[1], snapshot.mask.shape[0])
-    record = {"change": finding.change, "frame": snapshot.frame, "mask": mask, "then_box": snapshot.then_box}
+    record = {"change": snapshot.change, "frame": snapshot.frame, "mask": mask, "then_box": snapshot.then_box}
     row = (
-        finding.id,
+        finding_id,
         snapshot.frame["time"],
         snapshot.then_view,
         json.dumps(record),
@@ -86,15 +95,24 @@ def save_snapshot(database: WritableDatabase, finding: Finding, snapshot: Snapsh
     database.execute("INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?, ?)", *row)
 
 
-def then_and_now(database: Database, finding_id: str) -> tuple[Image | None, Image]:
-    """`then` is None if its view is no longer stored."""
+def load_snapshot(database: Database, finding_id: str) -> Snapshot | None:
     rows = database.execute("SELECT then_view, record, jpeg FROM snapshots WHERE finding = ?", finding_id).fetchall()
     if not rows:
+        return None
+    ((then_view, text, jpeg),) = rows
+    record = json.loads(text)
+    mask = decode_mask(record["mask"])
+    return Snapshot(record["change"], record["frame"], decode_image(jpeg), mask, then_view, tuple(record["then_box"]))
+
+
+def then_and_now(database: Database, finding_id: str) -> tuple[Image | None, Image]:
+    """`then` is None if its view is no longer stored."""
+    if (snapshot := load_snapshot(database, finding_id)) is None:
         raise NoveltyError(f"There are no pictures of a finding {finding_id!r}. Check the id; old pictures are pruned.")
-    record, stored = json.loads(rows[0][1]), view_picture(database, rows[0][0])
-    now = fitted(decode_image(rows[0][2]), record["frame"]["width"], record["frame"]["height"])
+    now = fitted(snapshot.image, snapshot.frame["width"], snapshot.frame["height"])
+    stored = view_picture(database, snapshot.then_view)
     then = stored and fitted(stored[0], stored[1]["width"], stored[1]["height"])
     if then is not None:
-        left, top, right, bottom = (np.array(record["then_box"]) * np.tile(then.shape[1::-1], 2)).astype(int).tolist()
-        cv2.rectangle(then, (left - 4, top - 4), (right + 4, bottom + 4), COLOURS[record["change"]], 1)
-    return then, outlined(now, decode_mask(record["mask"]), record["change"])
+        left, top, right, bottom = (np.array(snapshot.then_box) * np.tile(then.shape[1::-1], 2)).astype(int).tolist()
+        cv2.rectangle(then, (left - 4, top - 4), (right + 4, bottom + 4), COLOURS[snapshot.change], 1)
+    return then, outlined(now, snapshot.mask, snapshot.change)

@@ -13,6 +13,7 @@ _SLOWEST_RATE = 0.04
 _LEAST_SPREAD, _SPREADS_TO_ACCEPT = 0.012, 2.0
 _SAME_SCORE, _RICH_SCORE, _SAME_LIGHT_SCORE, _NO_MATCH_SCORE = 0.5, 0.24, 0.15, 0.008
 _SURE_SUPPORT = 0.65
+_BEST_LOOK_ALIKE_SCORE, _MOST_LOOK_ALIKE_CORNERS = 0.28, 33
 
 
 def _odds(probability: float) -> float:
@@ -28,11 +29,16 @@ def _with_geometry(evidence: float, score: float, support: float) -> float:
     return evidence - 3 * (support < 0.75 * score)
 
 
+def _beyond_any_look_alike(best: Registration) -> bool:
+    """For a memory too small to hold strangers. Corridors share kinds of things, but few exact corners."""
+    return best.score > _BEST_LOOK_ALIKE_SCORE or len(best.corners) > _MOST_LOOK_ALIKE_CORNERS
+
+
 class Acceptance:
     def __init__(self) -> None:
         # All in roots of scores, whose noise is about the same at every level.
         self._background, self._chance_margin, self._variance = 0.2, 0.04, 0.04**2
-        self._known, self._rate = 0.5, 0.3
+        self._known, self._rate, self._calibrated = 0.5, 0.3, False
 
     def update(
         self,
@@ -50,13 +56,13 @@ class Acceptance:
         evidence = min(max(1.3 * (spreads - _SPREADS_TO_ACCEPT), -4), 5) + 3 * vouched
         if standing or score > _SAME_SCORE:
             evidence = 9
-        elif score < (_SAME_LIGHT_SCORE if same_pass else _NO_MATCH_SCORE):
+        elif score < (_SAME_LIGHT_SCORE if same_pass else _NO_MATCH_SCORE) or not (self._calibrated or len(roots) > 2 or vouched or _beyond_any_look_alike(best)):
             evidence = min(evidence, -2)
         elif score > _SAME_LIGHT_SCORE:
             evidence = _with_geometry(evidence, score, best.support)
-        if (
-            len(roots) > 2 and (surprise := roots[0] - background - self._chance_margin) < 0.3
-        ):  # more is a place stored twice
+        # A larger surprise is a place that was stored twice.
+        if len(roots) > 2 and (surprise := roots[0] - background - self._chance_margin) < 0.3:
+            self._calibrated = True
             self._background += self._rate * (background - self._background)
             self._chance_margin += self._rate * surprise
             self._variance += self._rate * (surprise**2 - self._variance)

@@ -9,7 +9,7 @@ from edge_novelty.memory.store import Memory
 from edge_novelty.pipeline.glances import Glance
 from edge_novelty.pipeline.places import Match
 from novelty_models.arrays import Mask
-from novelty_models.geometry.registration import Registration
+from novelty_models.geometry.registration import Query
 from novelty_models.views import View
 
 VIEWS_A_PLACE = 5
@@ -37,27 +37,29 @@ class Keeper:
     def forget_pass(self) -> None:
         self._last = None
 
-    def at_new_place(self, view: View, glance: Glance, at_rest: bool) -> Keep | None:
+    def at_new_place(self, query: Query, glance: Glance, at_rest: bool) -> Keep | None:
         """A camera at rest needs a view from just there, to be judged against."""
-        if self._last and not at_rest:
-            since = Registration(view, self._last.view)
-            if (
-                since.shift < (_NEW_PHOTO_SHIFT if glance.is_photo else _NEW_PLACE_SHIFT)
-                and since.score > _NEW_PLACE_SCORE
-            ):
-                return None
-        return Keep(view, self._memory.new_place())
+        return Keep(query.view, self._memory.new_place()) if at_rest or self._moved_on(query, glance) else None
+
+    def _moved_on(self, query: Query, glance: Glance) -> bool:
+        if self._last is None:
+            return True
+        since = query.against(self._last.view)
+        return (
+            since.shift >= (_NEW_PHOTO_SHIFT if glance.is_photo else _NEW_PLACE_SHIFT)
+            or since.score <= _NEW_PLACE_SCORE
+        )
 
     def at_known_place(
-        self, view: View, glance: Glance, best: Match, holes: Mask, coverage: float, wanted: bool
+        self, query: Query, glance: Glance, best: Match, holes: Mask, coverage: float, wanted: bool
     ) -> Keep | None:
         """`holes` is what is, or may be, a finding. `wanted` asks for a view however like the others it is."""
-        place = best.stored.place
+        view, place = query.view, best.stored.place
         if holes.mean() > _LARGEST_HOLE:
             return None
         kept = replace(view, unobserved=holes if view.unobserved is None else holes | view.unobserved)
         if coverage < _NEW_GROUND_COVERAGE and best.registration.shift > _NEW_PLACE_SHIFT:
-            return self.at_new_place(kept, glance, at_rest=False)
+            return Keep(kept, self._memory.new_place()) if self._moved_on(query, glance) else None
         waited_s = glance.clock_s - self._kept_at_s.get(place, -np.inf)
         unlike = best.score < _UNLIKE_SCORE * (1 - 2 * holes.mean())
         useful = (wanted and waited_s >= _SECOND_VIEW_AFTER_S) or (unlike and waited_s >= _ANOTHER_VIEW_AFTER_S)

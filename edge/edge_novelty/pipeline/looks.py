@@ -10,21 +10,20 @@ from edge_novelty.memory.findings import Snapshot
 from edge_novelty.memory.hints import hint_of
 from edge_novelty.memory.store import Memory
 from edge_novelty.pipeline.glances import Attention, Glance
-from edge_novelty.pipeline.keeping import Keeper
+from edge_novelty.pipeline.keeping import VIEWS_A_PLACE, Keeper
 from edge_novelty.pipeline.outcomes import Outcome, finding_messages, visit_message
 from edge_novelty.pipeline.places import Recogniser, Recognition
-from edge_novelty.pipeline.sightings import carried, find_sightings
+from edge_novelty.pipeline.sightings import WITNESSES_NEEDED, carried, find_sightings
 from edge_novelty.pipeline.stopwatch import Stopwatch
 from edge_novelty.pipeline.tracking import Scene, Tracker
 from edge_novelty.settings import Settings
 from novelty_models.arrays import area_mask, grown
 from novelty_models.engine import Engine
-from novelty_models.geometry.registration import Registration
+from novelty_models.geometry.registration import Query, Registration
 from novelty_models.views import View, working_image
 from novelty_streams.messages import Message
 
 _LEAST_COVERAGE, _SUSPECT_PROBABILITY, _OVERLAP_SCORE, _NEW_VIEW_SHIFT = 0.5, 0.2, 0.06, 0.015
-_SURE_ENOUGH_TO_MERGE = 0.99  # when teaching, a place stored twice does less harm than two stored as one
 
 
 @dataclass(frozen=True)
@@ -57,22 +56,20 @@ class Looker:
             self.tracker.lose_sight()
             return self._conclude(glance, None, Outcome("unjudged", glance.fault), glance.source.name is not None, mode)
         with self.stopwatch("encode"):
-            view = self._view(glance)
+            query = Query(self._view(glance), self._engine.runtime)
         with self.stopwatch("recognise"):
-            recognition = self._recogniser.recognise(view, hint_of(glance.source.meta), glance.clock_s)
-            motion = self._motion(view, glance)
-        if mode == "learn" and recognition.probability < _SURE_ENOUGH_TO_MERGE:
-            recognition = replace(
-                recognition, outcome="doubtful" if recognition.outcome == "known" else recognition.outcome
+            recognition = self._recogniser.recognise(
+                query, hint_of(glance.source.meta), glance.clock_s, mode == "learn"
             )
+            motion = self._motion(query, glance)
         if recognition.outcome == "known" and mode != "learn":
-            outcome = self._judge(view, glance, recognition, motion, mode)
+            outcome = self._judge(query, glance, recognition, motion, mode)
         else:
             self.tracker.lose_sight()
-            outcome = self._explore(view, glance, recognition, motion, mode)
-        self._last_view = view
+            outcome = self._explore(query, glance, recognition, motion, mode)
+        self._last_view = query.view
         with self.stopwatch("store"):
-            return self._conclude(glance, view, outcome, motion.moved, mode)
+            return self._conclude(glance, query.view, outcome, motion.moved, mode)
 
     def _view(self, glance: Glance) -> View:
         assert glance.source.image is not None
@@ -83,25 +80,24 @@ class Looker:
         view = self._engine.view(image)
         return replace(view, unobserved=grown(area_mask(self._settings.ignore, view.shape), 1))
 
-    def _motion(self, view: View, glance: Glance) -> _Motion:
-        since_last = Registration(view, self._last_view) if self._last_view else None
+    def _motion(self, query: Query, glance: Glance) -> _Motion:
+        since_last = query.against(self._last_view) if self._last_view else None
         if since_last is None or since_last.score < _OVERLAP_SCORE:
             return _Motion(None, at_rest=False, moved=True)
-        same_as_told = self._told_view is None or self._told_view is self._last_view
-        since_told = since_last if same_as_told or not self._told_view else Registration(view, self._told_view)
+        since_told = query.against(self._told_view) if self._told_view else since_last
         return _Motion(
             since_last,
             since_last.still,
             moved=not since_told.still and (glance.is_photo or since_told.shift >= _NEW_VIEW_SHIFT),
         )
 
-    def _explore(self, view: View, glance: Glance, recognition: Recognition, motion: _Motion, mode: Mode) -> Outcome:
+    def _explore(self, query: Query, glance: Glance, recognition: Recognition, motion: _Motion, mode: Mode) -> Outcome:
         """A look that judges nothing: the place is new or in doubt, or the mode is `learn`."""
         if recognition.outcome == "known":
             best, holes = recognition.nearby[0], self.tracker.areas(recognition.nearby, "open")
             coverage = float(np.mean(np.any([match.registration.observed for match in recognition.references], axis=0)))
             lone = len(recognition.nearby) == 1
-            keep = self._keeper.at_known_place(view, glance, best, holes, coverage, wanted=lone)
+            keep = self._keeper.at_known_place(query, glance, best, holes, coverage, wanted=lone)
             return Outcome("unjudged", "learning", best.stored.place, coverage, keep=keep, cleared=True, holes=holes)
         if recognition.outcome == "doubtful" and (
             mode != "learn" or self.tracker.areas(recognition.nearby, "open").any()
@@ -109,16 +105,16 @@ class Looker:
             return Outcome("unjudged", "place_in_doubt")
         if mode == "inspect":
             return Outcome("new_place")
-        keep = self._keeper.at_new_place(view, glance, motion.at_rest)
+        keep = self._keeper.at_new_place(query, glance, motion.at_rest)
         return Outcome("new_place", place=keep.place if keep else self._keeper.last_place, keep=keep, cleared=True)
 
-    def _judge(self, view: View, glance: Glance, recognition: Recognition, motion: _Motion, mode: Mode) -> Outcome:
+    def _judge(self, query: Query, glance: Glance, recognition: Recognition, motion: _Motion, mode: Mode) -> Outcome:
         references, nearby = recognition.references, recognition.nearby
         with self.stopwatch("compare"):
             comparison = self._engine.compare([match.registration for match in references])
         watched = ~self.tracker.areas(nearby, "ignored")
-        if view.unobserved is not None:
-            watched &= ~view.unobserved
+        if query.view.unobserved is not None:
+            watched &= ~query.view.unobserved
         with self.stopwatch("track"):
             sightings = find_sightings(comparison, nearby[0].registration, watched, self._settings.threshold)
             changes = self.tracker.update(
@@ -138,11 +134,11 @@ class Looker:
                 suspect &= ~grown(sighting.mask, 6)
             outcome.cleared, outcome.holes = True, grown(suspect, 4) | self.tracker.areas(nearby, "open", "candidate")
             # It takes two views to tell a thing that is missing from one that was passing.
-            lone = motion.at_rest and not sightings and (comparison.witnesses[watched] < 2).mean() > 0.002
-            wanted = bool(changes.accepted) or (
-                lone and len(self._memory.views.index.of_place(nearby[0].stored.place)) < 4
-            )
-            outcome.keep = self._keeper.at_known_place(view, glance, nearby[0], outcome.holes, coverage, wanted)
+            quiet = motion.at_rest and not any(sighting.witnessed for sighting in sightings)
+            lone = quiet and (comparison.witnesses[watched] < WITNESSES_NEEDED["missing"]).mean() > 0.002
+            room = len(self._memory.views.index.of_place(nearby[0].stored.place)) < VIEWS_A_PLACE - 1
+            wanted = bool(changes.accepted) or (lone and room)
+            outcome.keep = self._keeper.at_known_place(query, glance, nearby[0], outcome.holes, coverage, wanted)
         return outcome
 
     def _conclude(self, glance: Glance, view: View | None, outcome: Outcome, moved: bool, mode: Mode) -> list[Message]:
@@ -170,10 +166,9 @@ class Looker:
             findings.save(memory.database, finding, memory.pass_number)
         for finding in changes.plainest:
             best, mask = outcome.references[0], changes.seen[finding].mask
-            snapshot = Snapshot(
-                glance.frame, best.registration.query.image, mask, best.stored.id, carried(mask, best.registration)
-            )
-            findings.save_snapshot(memory.database, finding, snapshot)
+            now, then_box = best.registration.query.image, carried(mask, best.registration)
+            snapshot = Snapshot(finding.change, glance.frame, now, mask, best.stored.id, then_box)
+            findings.save_snapshot(memory.database, finding.id, snapshot)
         if outcome.keep:  # from now on this view alone speaks for what was accepted
             for sighting in changes.accepted.values():
                 for match in outcome.references:

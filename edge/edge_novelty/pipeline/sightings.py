@@ -1,7 +1,8 @@
 """The separate things that one look saw change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import get_args
 
 import cv2
 import numpy as np
@@ -15,7 +16,7 @@ from novelty_models.views import View
 from novelty_streams.messages import Message, run_lengths
 
 _SMALLEST_SHARE, _MOST_SIGHTINGS = 0.0008, 20
-_WITNESSES_TO_A_LOSS = 2  # what one reference alone shows may have been passing by
+WITNESSES_NEEDED = {"appeared": 1, "missing": 2}  # what one reference alone shows may have been passing by
 
 
 def box_of(mask: Mask) -> Box:
@@ -32,7 +33,7 @@ def carried(mask: Mask, registration: Registration) -> Box:
     return left, top, right, bottom
 
 
-def _mean_token(view: View, mask: Mask) -> Floats:
+def mean_token(view: View, mask: Mask) -> Floats:
     weights = cv2.resize(mask.astype(np.float32), view.grid[::-1], interpolation=cv2.INTER_AREA).ravel() ** 2
     return unit_rows(weights @ view.matching_tokens)
 
@@ -43,6 +44,7 @@ class Sighting:
     mask: Mask  # in cells
     confidence: float
     appearance: Floats  # unit length; of the reference where the thing is missing
+    witnessed: bool  # by enough references to begin a finding; otherwise it can only continue one
 
     @cached_property
     def box(self) -> Box:
@@ -55,7 +57,8 @@ class Sighting:
     def joined(self, other: "Sighting") -> "Sighting":
         weight = self.share / (self.share + other.share)
         appearance = unit_rows(weight * self.appearance + (1 - weight) * other.appearance)
-        return Sighting(self.change, self.mask | other.mask, max(self.confidence, other.confidence), appearance)
+        confidence = max(self.confidence, other.confidence)
+        return replace(self, mask=self.mask | other.mask, confidence=confidence, appearance=appearance)
 
     def in_frame(self, width: int, height: int) -> tuple[list[int], Message]:
         """The box and run-length mask in a frame's own pixels. Only the box's part is ever enlarged."""
@@ -72,11 +75,8 @@ class Sighting:
 def find_sightings(comparison: Comparison, best: Registration, watched: Mask, threshold: float) -> list[Sighting]:
     """`watched` is the part of the view that may be reported."""
     sightings = []
-    kinds: dict[Change, Floats] = {
-        "appeared": comparison.appeared * watched,
-        "missing": comparison.missing * (watched & (comparison.witnesses >= _WITNESSES_TO_A_LOSS)),
-    }
-    for change, probability in kinds.items():
+    for change in get_args(Change):
+        probability = comparison.probability(change) * watched
         mask = outline(probability, best.query.cells[..., :3], threshold) & watched
         if not mask.any():
             continue
@@ -86,17 +86,18 @@ def find_sightings(comparison: Comparison, best: Registration, watched: Mask, th
             if shares[group] >= _SMALLEST_SHARE:
                 cells = mask & (groups == group)
                 confidence = float(np.quantile(probability[cells], 0.7))
-                sightings.append(Sighting(change, cells, confidence, _appearance(change, cells, best)))
+                witnessed = bool(np.median(comparison.witnesses[cells]) >= WITNESSES_NEEDED[change])
+                sightings.append(Sighting(change, cells, confidence, _appearance(change, cells, best), witnessed))
     return sightings
 
 
 def _appearance(change: Change, cells: Mask, best: Registration) -> Floats:
     if change == "appeared":
-        return _mean_token(best.query, cells)
+        return mean_token(best.query, cells)
     there = np.zeros(best.reference.shape, bool)
     columns, rows = np.clip(best.bent[cells].round().astype(int), 0, np.subtract(there.shape[::-1], 1)).T
     there[rows, columns] = True
-    return _mean_token(best.reference, there)
+    return mean_token(best.reference, there)
 
 
 def brought(box: Box, registration: Registration) -> Mask:

@@ -7,8 +7,8 @@ import numpy as np
 from edge_novelty.memory.findings import Anchor, Box, Finding
 from edge_novelty.memory.store import Memory
 from edge_novelty.pipeline.glances import Glance
-from edge_novelty.pipeline.places import Match
-from edge_novelty.pipeline.sightings import Sighting, box_of, brought, carried
+from edge_novelty.pipeline.places import REFERENCES, Match
+from edge_novelty.pipeline.sightings import WITNESSES_NEEDED, Sighting, box_of, brought, carried
 from novelty_models.arrays import Mask, grown, log_odds, unit_rows
 from novelty_models.engine import Comparison, Engine
 from novelty_models.geometry.registration import Registration
@@ -17,6 +17,7 @@ _MOST_ANCHORS, _MOST_CANDIDATES, _LOOKS_CARRIED = 24, 60, 3
 _ALIKE = 0.55  # in training composites, about 95% of pairs of one thing are above this, and of two things below
 _CONFIRM_STILL_S, _CONFIRM_MOVING_S, _GONE_AFTER_S = 0.25, 0.45, 0.4
 _LONG_STEP_S = 5.0
+_LOOKS_AT_THE_SIDE, _SIDE_SHARE, _ANOTHER_PATH_SHIFT = 4, 0.15, 0.03
 _SURE_ONCE = 1.36  # in units of what the engine needs of a sighting that a second view confirms
 
 
@@ -69,6 +70,14 @@ def _distance(one: Box, other: Box) -> float:
     apart = np.hypot(one[0] + one[2] - other[0] - other[2], one[1] + one[3] - other[1] - other[3]) / 2
     size = np.mean([np.sqrt((box[2] - box[0]) * (box[3] - box[1])) for box in (one, other)])
     return float(apart / (size + 0.08))
+
+
+def _may_have_swept_in(sighting: Sighting, best: Registration) -> bool:
+    """A near thing cut by the side of the view may lie just outside a reference taken a step away."""
+    if best.shift < _ANOTHER_PATH_SHIFT:
+        return False
+    left, _, right, _ = carried(sighting.mask, best)
+    return (sighting.box[0] == 0 and left < _SIDE_SHARE) or (sighting.box[2] == 1 and right > 1 - _SIDE_SHARE)
 
 
 class Tracker:
@@ -165,12 +174,12 @@ class Tracker:
     ) -> tuple[dict[Finding, Sighting], list[Sighting]]:
         """Each finding takes its likeliest sighting, reported ones first, and then any piece inside its outline."""
         pairs = [
-            (affinity + 0.25 * (finding.state != "candidate"), finding, sighting)
+            (affinity, finding, sighting)
             for finding, boxes in expected.items()
             for sighting in scene.sightings
             if (affinity := self._affinity(finding, boxes, sighting, scene)) > 0
         ]
-        pairs.sort(key=lambda pair: -pair[0])
+        pairs.sort(key=lambda pair: (pair[1].state == "candidate", -pair[0]))
         assigned: dict[Finding, Sighting] = {}
         free = list(scene.sightings)
         for _, finding, sighting in pairs:
@@ -183,7 +192,7 @@ class Tracker:
             ):
                 assigned[finding] = assigned[finding].joined(sighting)
                 free.remove(sighting)
-        return assigned, free
+        return assigned, [sighting for sighting in free if sighting.witnessed]
 
     def _see(self, finding: Finding, sighting: Sighting, scene: Scene, changes: Changes) -> None:
         trail = self._trails.setdefault(finding, _Trail(scene.glance.clock_s))
@@ -216,11 +225,8 @@ class Tracker:
         finding.place, finding.last_time = scene.nearby[0].stored.place, scene.glance.frame["time"]
         finding.confidence = round(sighting.confidence, 3)
         before = finding.appearance if finding.tag == self._tag else 0
-        finding.appearance, finding.tag = (
-            unit_rows(sighting.appearance + before).astype(float).round(3).tolist(),
-            self._tag,
-        )
-        for match in scene.nearby[:5]:
+        finding.describe(unit_rows(sighting.appearance + before), self._tag)
+        for match in scene.nearby[:REFERENCES]:
             same_place = match.stored.place == finding.place
             if same_place or not finding.anchors.get(match.stored.id, Anchor(sighting.box, 0)).clarity:
                 finding.anchors.pop(match.stored.id, None)
@@ -231,6 +237,8 @@ class Tracker:
 
     def _confirmed(self, sighting: Sighting, trail: _Trail, scene: Scene, changes: Changes) -> bool:
         sureness = sorted(trail.sureness, reverse=True)
+        if len(sureness) < _LOOKS_AT_THE_SIDE and _may_have_swept_in(sighting, scene.nearby[0].registration):
+            return False
         if scene.glance.is_photo:
             # A photo that shares nothing with the one before may share nothing with the next.
             alone = scene.since_last is None or not scene.moved or scene.glance.step_s >= _LONG_STEP_S
@@ -270,7 +278,7 @@ class Tracker:
                 left, top, right, bottom = np.clip(anchor.box, 0, 1)
                 if cells.mean() <= 0.5 * (right - left) * (bottom - top):
                     return False
-                observed = scene.comparison.witnesses[cells] >= (2 if finding.change == "missing" else 1)
+                observed = scene.comparison.witnesses[cells] >= WITNESSES_NEEDED[finding.change]
                 suspect = (scene.comparison.appeared + scene.comparison.missing)[cells] > 0.5 * self._threshold
                 return bool(observed.mean() > 0.7 and suspect.mean() < 0.05)
         return False

@@ -3,21 +3,25 @@
 import hashlib
 import zipfile
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from novelty_models.arrays import Image
+from novelty_models.arrays import Floats, Image, sigmoid
 from novelty_models.deep.encoder import LAYERS, Encoder, EncoderFiles, Projection
-from novelty_models.deep.evidence import RECIPE, head_inputs, measure, query_inputs
+from novelty_models.deep.evidence import RECIPE, Evidence, head_inputs, measure, query_inputs
+from novelty_models.deep.rebuilding import rebuilt_log_odds
 from novelty_models.engine import SHIPPED_MODELS, Comparison
 from novelty_models.errors import ModelError
-from novelty_models.geometry.registration import Registration, believable
+from novelty_models.geometry.registration import Registration, believable, warp
 from novelty_models.runtime import Runtime, require_recipe
 from novelty_models.views import View
 
 HEAD_FILE, PROJECTION_FILE = "head.onnx", "projection.npz"
-_DOUBT_OF_REPLACEMENT, _EAGERNESS_FOR_ANY_CHANGE = 100, 4  # on the odds that an area was replaced
+_DOUBT_OF_REPLACEMENT = 4.6  # in log odds, as are the next
+_WORTH_LOOKING_BACK, _LOOK_BACK_WEIGHT, _LOOK_BACK_RANGE = -2.5, 0.7, (-2, 4)
+_FEWEST_CELLS = 12
 
 
 def _token_tag(projection: Projection) -> str:
@@ -47,17 +51,34 @@ class DeepEngine:
     def view(self, image: Image) -> View:
         return self._projection.view(image, self._encoder.encode(image))
 
+    def _log_odds(self, query: View, evidence: Sequence[Evidence]) -> Floats:
+        """(3, height, width): appeared, missing and replaced, each against unchanged."""
+        inputs = head_inputs(*query_inputs(query), evidence)
+        ((logits,),) = self._head.run(None, {name: array[None] for name, array in inputs.items()})
+        odds: Floats = logits[1:] - logits[0]
+        return odds
+
     def compare(self, registrations: Sequence[Registration]) -> Comparison:
-        own = query_inputs(registrations[0].query)
         measured = dict(zip(registrations, self.runtime.map(measure, registrations), strict=True))
-        evidence = [measured[each] for each in believable(registrations)]
-        (logits,) = self._head.run(None, {name: array[None] for name, array in head_inputs(*own, evidence).items()})
-        witnesses = np.array([each.observed for each in evidence], np.int16).sum(axis=0)
-        unchanged, appeared, missing, replaced = np.exp(logits[0] - logits[0].max(axis=0))
-        either = (witnesses > 0) * (
-            1 - unchanged / (unchanged + appeared + missing + replaced * _EAGERNESS_FOR_ANY_CHANGE)
-        )
+        best, *_ = believed = believable(registrations)
+        witnesses = np.array([each.observed for each in believed], np.int16).sum(axis=0)
+        appeared, missing, replaced = self._log_odds(best.query, [measured[each] for each in believed])
+
+        @cache
+        def backwards() -> list[Floats]:
+            """With the best reference as the query, where what went is a thing in plain view."""
+            odds = self._log_odds(best.reference, [measure(best.reversed())])
+            return [warp(kind, best.bent) for kind in odds]
+
+        if np.count_nonzero(missing > _WORTH_LOOKING_BACK) >= _FEWEST_CELLS:
+            missing = missing + best.observed * np.clip(backwards()[0], *_LOOK_BACK_RANGE) * _LOOK_BACK_WEIGHT
+
+        def either() -> Floats:
+            went, _, was_replaced = backwards()
+            rebuilt = rebuilt_log_odds((appeared + replaced + went + was_replaced) / 4, best, measured[best])
+            return (witnesses > 0) * sigmoid(np.max([appeared, missing, np.where(best.observed, rebuilt, replaced)], 0))
+
         # Asked for one kind, a replaced area must be beyond doubt: things near the camera look the same way.
-        appeared += replaced / _DOUBT_OF_REPLACEMENT
-        scale = (witnesses > 0) / (unchanged + appeared + missing)
-        return Comparison(appeared * scale, missing * scale, either, witnesses)
+        odds = np.exp(np.minimum([np.logaddexp(appeared, replaced - _DOUBT_OF_REPLACEMENT), missing], 30))
+        probabilities = (witnesses > 0) * odds / (1 + odds.sum(axis=0))
+        return Comparison(probabilities[0], probabilities[1], either, witnesses)

@@ -19,7 +19,7 @@ RECIPE = "evidence-2"  # a head records the recipe that it was trained on, and i
 _ERRORS, _DISTANCES, _GIST = 8, 8, 12
 CELL_CHANNELS = 3 * _ERRORS + 4 + 3 + 1
 TOKEN_CHANNELS = 1 + _DISTANCES * len(LAYERS) + 6 + _GIST
-QUERY_CHANNELS = 48
+QUERY_CHANNELS, _DISTANCE_SCALE = 48, 0.9
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,13 @@ class Evidence:
     colours: Image  # (3, height, width): the reference's Lab, registered and exposure-matched
     observed: Mask  # (height, width)
     tokens: Image  # (TOKEN_CHANNELS, rows, columns); the first channel is the share observed
+
+    @property
+    def strangeness(self) -> Floats:
+        """(rows, columns): in the most abstract layer, the mean distance to the likest token nearby and anywhere."""
+        last_layer = self.tokens[1 + _DISTANCES * (len(LAYERS) - 1) :]
+        distances: Floats = last_layer[[3, 6]].mean(axis=0, dtype=np.float32) / (255 * _DISTANCE_SCALE)
+        return distances
 
 
 @kernel
@@ -100,7 +107,7 @@ def _token_evidence(registration: Registration) -> Image:
     for similarity in (first, cv2.addWeighted(registration.similarity, 2, last, -1, 0), last):
         local = _token_similarities(similarity.reshape(*query.grid, *reference.grid), planar, dense, nearest)
         anywhere = similarity.max(axis=1).reshape(query.grid), similarity.max(axis=0)[nearest_index]
-        maps += list(0.9 * (1 - np.concatenate([local, anywhere])))
+        maps += list(_DISTANCE_SCALE * (1 - np.concatenate([local, anywhere])))
     matched = np.zeros(query.grid, np.float32)
     matched[tuple((registration.tokens.here[:, ::-1] // CELLS_PER_TOKEN).astype(int).T)] = 1
     # What is usual in this pair lets the head tell a change from a season or a poor registration.

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from novelty_models.arrays import Floats, Image, Mask, Shape, grown
 from novelty_models.geometry.matching import Matches, coherent, corner_matches, token_matches
 from novelty_models.lazy import lazy
+from novelty_models.runtime import Runtime
 from novelty_models.views import CELLS_PER_TOKEN, View
 
 _FEWEST_MATCHES = 8
@@ -74,6 +75,9 @@ class Registration:
     reference: View
     products: Callable[[Floats, Floats], Floats] = np.inner  # of every row with every row; a GPU may do it
 
+    def reversed(self) -> "Registration":
+        return Registration(self.reference, self.query, self.products)
+
     @lazy
     def similarity(self) -> Floats:
         """(query tokens, reference tokens), averaged over the matching layers."""
@@ -93,13 +97,13 @@ class Registration:
 
     @lazy
     def corners(self) -> Matches:
-        return corner_matches(self.query, self.reference)
+        return coherent(corner_matches(self.query, self.reference))
 
     @lazy
     def _best_fit(self) -> tuple[float, Floats]:
         """Tokens survive seasons but align any car with any other; corners are exact but fragile. The pictures vote."""
         shape = self.query.shape
-        fits = [_fit(self.tokens, 4.0, shape), _fit(coherent(self.corners), 1.2, shape)]
+        fits = [_fit(self.tokens, 4.0, shape), _fit(self.corners, 1.2, shape)]
         unmoved = np.diag([self.reference.shape[1] / shape[1], self.reference.shape[0] / shape[0], 1])
         return max(((self._support(fit), fit) for fit in (*fits, unmoved) if fit is not None), key=lambda pair: pair[0])
 
@@ -165,9 +169,17 @@ class Registration:
         """Whether both were taken by a camera that did not move, whatever passed in front of it."""
         if self.shift > 0.03:
             return False
-        matches = coherent(self.corners)
+        matches = self.corners
         unmoved = np.linalg.norm(matches.there - matches.here, axis=1) < 0.5
         return bool(unmoved.sum() >= max(_FEWEST_MATCHES, 0.4 * len(matches)))
+
+
+class Query:
+    """A view that is registered to each reference once, however many ask."""
+
+    def __init__(self, view: View, runtime: Runtime) -> None:
+        self.view = view
+        self.against: Callable[[View], Registration] = cache(partial(Registration, view, products=runtime.products))
 
 
 def believable(registrations: Sequence[Registration]) -> list[Registration]:

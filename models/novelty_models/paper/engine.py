@@ -80,4 +80,4 @@ class PaperEngine:
         query, errors = measure_all(self.runtime, registrations)
         probability, witnesses = self.classify(errors)
         fused = self.fuse(IteratedCuts(query.lab, query.sift[0], probability), probability, witnesses)
-        return Comparison(fused, np.zeros_like(fused), fused, witnesses)
+        return Comparison(fused, np.zeros_like(fused), lambda: fused, witnesses)

@@ -1,8 +1,4 @@
-"""Pastes things into the pictures of a stage, and says what each shows that another does not.
-
-Being pasted must tell nothing: the same things are pasted into every picture, into one visit's, into
-one picture, and elsewhere in the others, so only a comparison with the references gives the label.
-"""
+"""Pastes a cast into the pictures of a stage, and says what each shows that another does not."""
 
 from dataclasses import dataclass
 from enum import IntFlag
@@ -13,7 +9,7 @@ from numpy.random import Generator
 
 from novelty_models.arrays import Floats, Image, Ints, Mask, resized, resized_mask
 from novelty_models.geometry.registration import identity_map, transformed, warp_mask
-from novelty_models.training.corpus import Photo
+from novelty_models.training.cast import Thing, cast
 from novelty_models.training.light import relit
 from novelty_models.training.props import Props
 from novelty_models.training.stages import Shot, Stage
@@ -33,71 +29,36 @@ class Relation(IntFlag):
     REBUILT = 16  # a structure is in one picture and not the other
 
 
+def _flagged(relations: Image, flag: Relation) -> Mask:
+    return (relations & np.uint8(flag)) > 0
+
+
 def labels(relations: Image) -> Image:
     """From (references, height, width). One reference that has a thing makes it known; only all can miss it."""
-    sees = (relations & Relation.SEES) > 0
+    sees = _flagged(relations, Relation.SEES)
+    witnesses = np.maximum(sees.sum(axis=0, dtype=np.uint8), 1).astype(np.float32)
 
     def share(flag: Relation) -> Floats:
-        agreeing: Floats = (sees & ((relations & flag) > 0)).sum(axis=0) / np.maximum(sees.sum(axis=0), 1)
+        agreeing: Floats = (sees & _flagged(relations, flag)).sum(axis=0, dtype=np.uint8) / witnesses
         return agreeing
 
     result = np.full(relations.shape[1:], UNCHANGED, np.uint8)
     extra = share(Relation.HAS_EXTRA)
-    result[extra > 0.6] = UNSCORED
+    result[extra > 0.61] = UNSCORED
     result[extra == 1] = MISSING
     rebuilt = share(Relation.REBUILT)
-    result[rebuilt > 0.6] = UNSCORED
+    result[rebuilt > 0.61] = UNSCORED
     result[rebuilt == 1] = REPLACED
     result[share(Relation.LACKS) == 1] = APPEARED
-    unseen_thing = ~sees.any(axis=0) & ((relations & Relation.LACKS) > 0).all(axis=0)
+    unseen_thing = ~sees.any(axis=0) & _flagged(relations, Relation.LACKS).all(axis=0)
     result[(share(Relation.DOUBTS) > 0) | unseen_thing] = UNSCORED
     return result
 
 
-@dataclass(frozen=True)
-class _Thing:
-    cutout: Photo
-    centre: Floats  # in the world's unit square
-    size: float  # the root of its area, as a share of the first picture's
-    present: Mask  # by shot
-    structure: bool = False
-    softness_px: float = 0.0
-
-
-def _things(random: Generator, stage: Stage, props: Props) -> list[_Thing]:
-    visits = np.array([shot.visit for shot in stage.shots])
-    alone = np.eye(len(visits), dtype=bool)
-    patterns = [visits >= 0] * random.integers(1, 5)
-    patterns += [visits == visit for visit in (0, 1) for _ in range(random.integers(0, 3))]
-    patterns += [random.random(len(visits)) < 0.5 for _ in range(random.integers(0, 2))]
-    patterns += [row for row in alone for _ in range(random.choice([0, 0, 1, 1, 2]))]
-    things: list[_Thing] = []
-    families: list[list[Photo]] = []
-    for present in patterns:
-        centre, size = random.uniform([0.03, 0.12], [0.97, 0.95]), np.exp(random.uniform(np.log(0.024), np.log(0.3)))
-        family, trick = props.family(random), random.random()
-        cutout = props.thing(random, family)
-        if things and trick < 0.4:
-            other, family = things[at := random.integers(len(things))], families[at]
-            if trick < 0.15 and np.linalg.norm(centre - other.centre) > 1.3 * other.size + 3 * stage.parallax + 0.05:
-                cutout, size = other.cutout, other.size
-            else:  # one of its kind, beside it or in its stead
-                apart = other.size * (1.0 if (other.present & present).any() else 0.5)
-                cutout, size = props.thing(random, family), other.size * np.exp(random.normal(0, 0.25))
-                centre = other.centre + random.normal(0, apart, 2) * [1, 0.4]
-        things.append(_Thing(cutout, centre, size, present))
-        families.append(family)
-    if random.random() < 0.3:
-        options = [visits == 0, visits == 1, visits == 0, visits == 1, visits == 0, visits == 1, visits >= 0]
-        for _ in range(random.integers(2, 9)):
-            centre, size = random.uniform([0, 0.3], [1, 0.8]), random.uniform(0.15, 0.45)
-            present, softness_px = options[random.integers(len(options))], random.choice([0, 1.5, 4])
-            things.append(_Thing(props.structure(random), centre, size, present, True, softness_px))
-    return sorted(things, key=lambda thing: (not thing.structure, -thing.size))
-
-
-def _placed(random: Generator, thing: _Thing, shot: Shot, first: Shot, stray: Floats) -> tuple[Image, Floats]:
-    """The thing's colours and opacity in a shot."""
+def _placed(
+    random: Generator, thing: Thing, shot: Shot, first: Shot, stray: Floats
+) -> tuple[tuple[slice, slice], Image, Floats]:
+    """The part of a shot that the thing touches, and its colours and opacity there."""
     cross = thing.centre + 0.01 * np.array([[0, 0], [1, 0], [0, 1]])
     here, there = transformed(cross, shot.from_world), transformed(cross, first.from_world)
     stretch = (here[1:] - here[0]).T @ np.linalg.inv((there[1:] - there[0]).T)
@@ -105,28 +66,28 @@ def _placed(random: Generator, thing: _Thing, shot: Shot, first: Shot, stray: Fl
     scale = zoom * thing.size * np.sqrt(shot.mask.size / np.count_nonzero(thing.cutout.mask))
     shape = np.clip(np.array(thing.cutout.mask.shape) * scale, 3, 900).astype(int)
     linear = 0.5 * (stretch / zoom + np.eye(2)) + random.normal(0, min(float(np.abs(stray).sum()) * 2, 0.05), (2, 2))
-    move = np.column_stack([linear, here[0] + stray * shot.mask.shape[::-1] - linear @ (shape[::-1] / 2)])
-    size = shot.mask.shape[::-1]
+    frame = np.array(shot.mask.shape[::-1])
+    middle, reach = here[0] + stray * frame, np.abs(linear) @ shape[::-1] / 2 + 4 + 3 * thing.softness_px
+    start = np.clip(middle - reach, 0, frame - 1).astype(int)
+    end = np.clip(middle + reach, start + 1, frame).astype(int)
+    move, size = np.column_stack([linear, middle - start - linear @ (shape[::-1] / 2)]), (end - start).tolist()
     colours = cv2.warpAffine(resized(thing.cutout.image, tuple(shape)), move, size, borderMode=cv2.BORDER_REPLICATE)
-    opacity = cv2.warpAffine(resized(thing.cutout.mask, tuple(shape)), move, size)
-    return colours, cv2.GaussianBlur(opacity, (0, 0), random.uniform(0.3, 0.9) + thing.softness_px).astype(
-        np.float32
-    ) / 255
+    opacity = cv2.warpAffine(resized(thing.cutout.mask, tuple(shape)), move, size).astype(np.float32) / 255
+    softness_px = random.uniform(0.3, 0.9) + thing.softness_px
+    return np.s_[start[1] : end[1], start[0] : end[0]], colours, cv2.GaussianBlur(opacity, (0, 0), softness_px)
 
 
-def _paste(random: Generator, image: Image, colours: Image, opacity: Floats, blend: float) -> Image:
-    """`blend` is how far the thing takes on the brightness and cast of what it covers."""
+def _pasted(random: Generator, part: Image, whole: Floats, colours: Image, opacity: Floats, blend: float) -> Image:
+    """`whole` is the mean colour of the picture that `part` is from."""
     covered = (opacity > 0.5).astype(np.uint8)
     if not covered.any():
-        return image
-    behind, own, whole = (np.add(cv2.mean(*area)[:3], 12) for area in ((image, covered), (colours, covered), (image,)))
-    gain = (np.sqrt(behind * whole).mean() / own.mean() * whole / whole.mean()) ** blend * np.exp(
-        random.normal(0, 0.08)
-    )
-    mixing = np.diag(gain)
-    if np.abs(image[::16, ::16].astype(int) - image[::16, ::16, :1]).mean() < 1.5:  # a monochrome camera
-        mixing = np.tile(gain / 3, (3, 1))
-    return cv2.blendLinear(cv2.transform(colours, mixing), image, opacity, 1 - opacity)
+        return part
+    behind, own = (np.add(cv2.mean(image, covered)[:3], 12) for image in (part, colours))
+    monochrome, whole = np.ptp(whole) < 0.5, whole + 12
+    gain = (np.sqrt(behind * whole).mean() / own.mean() * whole / whole.mean()) ** blend
+    gain *= np.exp(random.normal(0, 0.08))
+    mixing = np.tile(gain / 3, (3, 1)) if monochrome else np.diag(gain)
+    return cv2.blendLinear(cv2.transform(colours, mixing), part, opacity, 1 - opacity)
 
 
 @dataclass(frozen=True)
@@ -145,7 +106,7 @@ class Composite:
         homography = zoom @ reference.shot.from_world @ np.linalg.inv(zoom @ self.shot.from_world)
         where = transformed(identity_map((shape[0], shape[1])), homography)
         in_view = np.bincount(reference.on_top.ravel() + 1, minlength=len(self.present) + 1)[1:]
-        shown = in_view / np.maximum(self.outlines.sum(axis=(1, 2)), 1)
+        shown = in_view / np.maximum([np.count_nonzero(outline) for outline in self.outlines], 1)
         ours, theirs = (resized(each.shot.mask, shape) for each in (self, reference))
         bare, real = self.on_top < 0, ours > 200
         theirs_real = warp_mask((theirs > 200) & (reference.on_top < 0), where)
@@ -163,24 +124,25 @@ class Composite:
             Relation.DOUBTS: np.where(bare, (abs(ours - 128.0) < 30) | (real & lingers), half_hidden[self.on_top])
             | (rebuilt & uncovered & self.outlines[shared].any(axis=0)),
         }
-        return np.bitwise_or.reduce([cells * np.uint8(flag) for flag, cells in flags.items()])  # type: ignore[no-any-return]
+        relations: Image = np.bitwise_or.reduce([cells * np.uint8(flag) for flag, cells in flags.items()])
+        return relations
 
 
 def compose(random: Generator, stage: Stage, props: Props) -> list[Composite]:
-    things = _things(random, stage, props)
-    blends = [random.uniform(0.7, 1) if thing.structure else random.uniform(0.1, 0.9) for thing in things]
-    depths = random.normal(0, 1, len(things))
+    things = cast(random, stage, props)
     sideways = random.normal(0, stage.parallax, (2, 2)) * [1, 0.3]
     composites, structures = [], np.array([thing.structure for thing in things])
     for index, shot in enumerate(stage.shots):
-        image, shape = shot.image, tuple(round(side * _CELLS_PER_PX) for side in shot.mask.shape)
-        baseline = sideways[shot.visit] + random.normal(0, stage.parallax / 3, 2)
+        image, shape = shot.image.copy(), tuple(round(side * _CELLS_PER_PX) for side in shot.mask.shape)
+        baseline, whole = sideways[shot.visit] + random.normal(0, stage.parallax / 3, 2), image.mean(axis=(0, 1))
         outlines, on_top = np.zeros((len(things), *shape), bool), np.full(shape, -1)
         for at, thing in enumerate(things):
-            colours, opacity = _placed(random, thing, shot, stage.shots[0], baseline * depths[at])
-            outlines[at] = resized_mask(opacity > 0.5, shape)
+            area, colours, opacity = _placed(random, thing, shot, stage.shots[0], baseline * thing.depth)
+            covered = np.zeros(shot.mask.shape, bool)
+            covered[area] = opacity > 0.5
+            outlines[at] = resized_mask(covered, shape)
             if thing.present[index]:
-                image = _paste(random, image, colours, opacity, blends[at])
+                image[area] = _pasted(random, image[area], whole, colours, opacity, thing.blend)
                 on_top[outlines[at]] = at
         present = np.array([thing.present[index] for thing in things])
         composites.append(Composite(shot, relit(random, image, stage.relight), outlines, present, structures, on_top))

@@ -22,6 +22,7 @@ from novelty_models.training import Progress
 from novelty_models.training.composites import APPEARED, MISSING, REPLACED, UNCHANGED, UNSCORED, compose
 from novelty_models.training.corpus import Corpus, Photo
 from novelty_models.training.examples import Example, examples_of
+from novelty_models.training.muon import Muon
 from novelty_models.training.network import Head
 from novelty_models.training.projection import fit_projection
 from novelty_models.training.props import Props
@@ -52,8 +53,8 @@ class ExampleMaker:
     def _view(self, image: Image) -> View:
         return self.projection.view(image, self._encoder.encode(image))
 
-    def make(self, corpus: Corpus, stages: int, random: Generator, plain_share: float = 0.0) -> list[Example]:
-        stager, props = Stager(corpus, self._views.__getitem__), Props(corpus, plain_share)
+    def make(self, corpus: Corpus, stages: int, random: Generator) -> list[Example]:
+        stager, props = Stager(corpus, self._views.__getitem__), Props(corpus)
         made = self._pool.map(
             lambda r: examples_of(compose(r, stager.stage(r), props), self._view), random.spawn(stages)
         )
@@ -80,21 +81,28 @@ def _loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     entropy = -((truth * log_probability).sum(dim=(0, 2, 3)) * _CLASS_WEIGHTS).sum() / scored.sum().clamp(min=1)
     found, wanted = log_probability[:, 1:3].exp() * scored, truth[:, 1:3]
     dice = (2 * (found * wanted).sum(dim=(2, 3)) + 30) / ((found + wanted).sum(dim=(2, 3)) + 30)
-    return entropy + ((1 - dice) * torch.tensor([0.25, 0.08])).sum(dim=1).mean()
+    return entropy + ((1 - dice) * torch.tensor([0.25, 0.14])).sum(dim=1).mean()
 
 
-def fit_head(head: Head, examples: Sequence[Example], steps: int, rate: float, seed: int, progress: Progress) -> None:
-    random = default_rng(seed)
-    optimiser = torch.optim.AdamW(head.train().parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, total_steps=steps, pct_start=0.12)
+def fit_head(examples: Sequence[Example], steps: int, seed: int, progress: Progress) -> Head:
+    torch.manual_seed(seed)
+    head: Head = Head().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    random, weights = default_rng(seed), dict(head.named_parameters())
+    inner = [weights.pop(name) for name in list(weights) if weights[name].ndim == 4 and "logits" not in name]
+    optimisers = Muon(inner, 0.025, 0.04), torch.optim.Adam(weights.values(), 5e-3, fused=True)
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(each, lambda step: min((step + 1) / 30, 1, (1 - step / steps) / 0.8))
+        for each in optimisers
+    ]
     for _ in progress(range(steps), "Fitting the head", steps):
         batch = _batch([examples[at] for at in random.integers(len(examples), size=_BATCH)], random)
-        optimiser.zero_grad()
+        head.zero_grad()
         _loss(head(*(batch[name] for name in _INPUTS)), batch["labels"]).backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(head.parameters(), 1.0)
-        optimiser.step()
-        schedule.step()
-    head.eval()
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
+    return head.eval()
 
 
 @torch.no_grad()
@@ -144,16 +152,8 @@ def train(
     torch.set_num_threads(threads)
     fit, held = corpus.split()
     maker = ExampleMaker(fit, held, files, threads, progress)
-    torch.manual_seed(seed)
-    head = Head().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     examples = maker.make(fit, stages, default_rng([seed, 0]))
-    fit_head(head, examples, steps, 5e-3, seed, progress)
-    # A short second round adds plain things. Averaging the two heads keeps more of what the first one knew.
-    first = {name: weights.clone() for name, weights in head.state_dict().items()}
-    del examples[stages * 5 // 4 :]
-    examples += maker.make(fit, max(stages // 4, 1), default_rng([seed, 2]), plain_share=0.5)
-    fit_head(head, examples, max(steps // 5, 10), 2e-3, seed + 1, progress)
-    head.load_state_dict({name: (weights + first[name]) / 2 for name, weights in head.state_dict().items()})
+    head = fit_head(examples, steps, seed, progress)
     export(head, maker.projection, examples[0], out)
     del examples
-    return validate(head, maker.make(held, max(stages // 15, 2), default_rng([seed, 1]), plain_share=0.2))
+    return validate(head, maker.make(held, max(stages // 15, 2), default_rng([seed, 1])))

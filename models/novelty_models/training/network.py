@@ -7,6 +7,7 @@ from torch.nn import functional
 from novelty_models.deep.evidence import CELL_CHANNELS, TOKEN_CHANNELS
 
 _GIST = 12  # of the query's token channels; with more, the head learns the training objects by heart
+_CLASSES, _EACH, _HALF, _QUARTER, _TOKEN = 4, 24, 24, 32, 64
 
 
 def _conv(inputs: int, outputs: int, size: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -23,53 +24,54 @@ def _centred(levels: Tensor) -> Tensor:
 
 
 class Head(nn.Module):
-    """Batched `head_inputs` in; logits for unchanged, appeared, missing and replaced out, (batch, 4, height, width)."""
+    """Batched `head_inputs` in; logits for unchanged, appeared, missing and replaced out, (batch, 4, height, width).
+
+    Its finest layers work on blocks of 2x2 cells, which costs half of what single cells do.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.reference = nn.Sequential(
-            nn.Conv2d(TOKEN_CHANNELS + _GIST, 48, 1), nn.ReLU(), nn.Conv2d(48, 24, 3, padding=1), nn.ReLU()
+            nn.Conv2d(TOKEN_CHANNELS + _GIST, 48, 1), nn.ReLU(), nn.Conv2d(48, _EACH, 3, padding=1), nn.ReLU()
         )
-        self.whole = _conv(CELL_CHANNELS, 8, 1)
-        self.half_size = _conv(CELL_CHANNELS, 16, 2, stride=2)
-        self.quarter = nn.Sequential(_conv(16, 32, 2, stride=2), _conv(32, 32))
-        self.eighth = _conv(32, 32, 2, stride=2)
-        self.merge = nn.Sequential(_conv(32 + 3 * 24 + _GIST, 64, 1), _conv(64, 64))
-        self.spread = _conv(3 * 64, 64, 1)
-        self.context = nn.ModuleList([_conv(64, 64, dilation=2), _conv(64, 64)])
+        self.half_size = _conv(CELL_CHANNELS, _HALF, 2, stride=2)
+        self.quarter = nn.Sequential(_conv(_HALF, _QUARTER, 2, stride=2), _conv(_QUARTER, _QUARTER))
+        self.eighth = _conv(_QUARTER, _QUARTER, 2, stride=2)
+        self.merge = nn.Sequential(_conv(_QUARTER + 4 * _EACH + _GIST, _TOKEN, 1), _conv(_TOKEN, _TOKEN))
+        self.spread = nn.ModuleList([_conv(3 * _TOKEN, _TOKEN, 1) for _ in range(2)])
+        self.context = nn.ModuleList([_conv(_TOKEN, _TOKEN, dilation=2), _conv(_TOKEN, _TOKEN)])
         self.sharpness = nn.Parameter(torch.tensor(12.0))
-        self.to_quarter, self.up_quarter = _conv(64, 32, 1), _conv(32, 32)
-        self.to_half, self.up_half = _conv(32, 16, 1), _conv(16, 16)
-        self.to_whole, self.up_whole = _conv(16, 8, 1), _conv(8, 8)
-        self.logits = nn.Conv2d(8, 4, 1)
-        self.coarse_logits = nn.Conv2d(16, 4, 1)
+        self.to_quarter, self.up_quarter = _conv(_TOKEN, _QUARTER, 1), _conv(_QUARTER, _QUARTER)
+        self.to_half, self.up_half = _conv(_QUARTER, _HALF, 1), _conv(_HALF, _HALF)
+        self.logits = nn.Sequential(nn.Conv2d(2 * _HALF, 4 * _CLASSES, 1), nn.PixelShuffle(2))
+        self.coarse_logits = nn.Conv2d(_HALF, _CLASSES, 1)
 
     def _pooled_references(self, tokens: Tensor, gist: Tensor) -> Tensor:
         paired = torch.cat([_centred(tokens), gist[:, None].expand(-1, tokens.shape[1], -1, -1, -1)], dim=2)
         each = self.reference(paired.flatten(0, 1)).reshape(*tokens.shape[:2], -1, *tokens.shape[3:])
         observed = (tokens[:, :, :1].float() > 64).float()
-        mean = (each * observed).sum(dim=1) / observed.sum(dim=1).clamp(min=1)
+        seen = each * observed
+        mean = seen.sum(dim=1) / observed.sum(dim=1).clamp(min=1)
         least = (each + 1e3 * (1 - observed)).amin(dim=1) * observed.amax(dim=1)
-        return torch.cat([mean, least, (each * observed).amax(dim=1)], dim=1)
+        return torch.cat([mean, least, seen.amax(dim=1), seen[:, 0]], dim=1)
 
-    def _among_like_tokens(self, maps: Tensor, query: Tensor) -> Tensor:
+    def _affinity(self, query: Tensor) -> Tensor:
         """Averages over the tokens that look alike, so that a part's evidence reaches the whole thing."""
         units = functional.normalize(query.flatten(2), dim=1)
-        affinity = torch.softmax(self.sharpness * (units.transpose(1, 2) @ units), dim=2)
-        return (maps.flatten(2) @ affinity.transpose(1, 2)).reshape(maps.shape)
+        return torch.softmax(self.sharpness * (units.transpose(1, 2) @ units), dim=1)
 
     def forward(self, cells: Tensor, tokens: Tensor, query: Tensor) -> Tensor:
-        cells, query = _centred(cells), _centred(query)
-        gist = query[:, :_GIST]
-        half = self.half_size(cells)
+        query = _centred(query)
+        gist, affinity = query[:, :_GIST], self._affinity(query)
+        half = self.half_size(cells.float())
         quarter = self.quarter(half)
         maps = self.merge(torch.cat([self.eighth(quarter), self._pooled_references(tokens, gist), gist], dim=1))
-        overall = maps.mean(dim=(2, 3), keepdim=True).expand_as(maps)
-        maps = maps + self.spread(torch.cat([maps, self._among_like_tokens(maps, query), overall], dim=1))
-        for layer in self.context:
-            maps = maps + layer(maps)
+        for spread, context in zip(self.spread, self.context, strict=True):
+            among_like = (maps.flatten(2) @ affinity).reshape(maps.shape)
+            overall = maps.mean(dim=(2, 3), keepdim=True).expand_as(maps)
+            maps = maps + spread(torch.cat([maps, among_like, overall], dim=1))
+            maps = maps + context(maps)
         quarter = self.up_quarter(quarter + _doubled(self.to_quarter(maps)))
-        half = self.up_half(half + _doubled(self.to_half(quarter)))
-        whole = self.up_whole(self.whole(cells) + _doubled(self.to_whole(half)))
-        logits: Tensor = self.logits(whole) + _doubled(self.coarse_logits(half))
+        outlined = self.up_half(half + _doubled(self.to_half(quarter)))
+        logits: Tensor = self.logits(torch.cat([outlined, half], dim=1)) + _doubled(self.coarse_logits(outlined))
         return logits

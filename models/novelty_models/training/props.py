@@ -5,12 +5,15 @@ import numpy as np
 from numpy.random import Generator
 
 from novelty_models.arrays import Image, Mask, resized
+from novelty_models.deep.rebuilding import solid
 from novelty_models.geometry.registration import identity_map
 from novelty_models.training.corpus import Corpus, Photo
 from novelty_models.training.light import smooth_noise
 
+_PLAIN_SHARE = 0.14
 
-def _cropped(image: Image, mask: Mask) -> Photo:
+
+def cropped(image: Image, mask: Mask) -> Photo:
     x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
     return Photo(image[y : y + height, x : x + width], mask[y : y + height, x : x + width].astype(np.uint8) * 255)
 
@@ -21,7 +24,7 @@ def _movers(photo: Photo) -> list[Photo]:
     inside = (stats[:, :2] > 2).all(axis=1) & (stats[:, :2] + stats[:, 2:4] < np.subtract(ids.shape[::-1], 2)).all(
         axis=1
     )
-    return [_cropped(photo.image, ids == at) for at in range(1, count) if inside[at] and stats[at, 4] > 700]
+    return [cropped(photo.image, ids == at) for at in range(1, count) if inside[at] and stats[at, 4] > 700]
 
 
 def _plain(random: Generator, silhouette: Image) -> Photo:
@@ -47,25 +50,33 @@ def _plain(random: Generator, silhouette: Image) -> Photo:
     return Photo(np.clip(light[..., None] * colour, 0, 255).astype(np.uint8), mask)
 
 
+def rebuilt_area(random: Generator, image: Image, other: Image) -> tuple[Image, Mask]:
+    """`other` at the size of `image`, and a large area in which either of them shows something solid."""
+    other = resized(other[:, :: random.choice([1, -1])], image.shape)
+    where = identity_map((image.shape[0], image.shape[1])) / image.shape[1::-1]
+    middle, radii = random.uniform([0, 0.3], [1, 0.6]), random.uniform([0.1, 0.18], [0.4, 0.4])
+    distance = np.linalg.norm((where - middle) / radii, ord=random.choice([2, 6]), axis=2)
+    return other, (distance + 0.12 * smooth_noise(random, image.shape, 7) < 1) & (solid(image) | solid(other))
+
+
 class Props:
-    def __init__(self, corpus: Corpus, plain_share: float = 0.0) -> None:
-        self._plain_share = plain_share
-        self._objects = [_cropped(photo.image, photo.mask > 200) for photo in corpus.objects]
+    def __init__(self, corpus: Corpus) -> None:
+        self._objects = [cropped(photo.image, photo.mask > 200) for photo in corpus.objects]
         movers = [[mover for photo in scene for mover in _movers(photo)] for scene in corpus.scenes]
         self._movers = [group for group in movers if group]
         passes = [photos for route in corpus.routes for photos in route]
         self._backdrops = [photo for photos in (corpus.objects, *corpus.places, *passes) for photo in photos]
 
-    def family(self, random: Generator) -> list[Photo]:
+    def family(self, random: Generator, mover_share: float = 0.3) -> list[Photo]:
         """Things of one kind: a scene's people or cars, or objects whose names sort together."""
-        if self._movers and random.random() < 0.3:
+        if self._movers and random.random() < mover_share:
             return self._movers[random.integers(len(self._movers))]
         start = random.integers(len(self._objects))
         return self._objects[start : start + 3]
 
     def thing(self, random: Generator, family: list[Photo]) -> Photo:
         cutout = family[random.integers(len(family))]
-        if self._plain_share and random.random() < self._plain_share:
+        if random.random() < _PLAIN_SHARE:
             return _plain(random, cutout.mask)
         flip = random.choice([1, -1])
         channels = random.permutation(3) if random.random() < 0.3 else np.arange(3)
@@ -83,8 +94,5 @@ class Props:
             skyline = np.repeat(random.uniform(0, 0.5, 4), width // 4 + 1)[:width]
             mask = np.linspace(0, 1, height)[:, None] > skyline
         piece = image[top : top + height, left : left + width]
-        # Leaving out sky and bare ground gives it an outline of its own.
-        edges = cv2.morphologyEx(cv2.cvtColor(piece, cv2.COLOR_BGR2GRAY), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-        solid = cv2.morphologyEx((edges > 25).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((25, 25), np.uint8))
-        built = mask & (cv2.medianBlur(solid, 7) > 0)
-        return _cropped(piece, built if built.sum() > 0.4 * mask.sum() else mask)
+        built = mask & solid(piece)  # which gives it an outline of its own
+        return cropped(piece, built if built.sum() > 0.4 * mask.sum() else mask)

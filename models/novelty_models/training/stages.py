@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from novelty_models.arrays import Floats, Image, Shape
+from novelty_models.arrays import Floats, Image, Ints, Shape
 from novelty_models.geometry.registration import Registration, identity_map, transformed, warp
 from novelty_models.training.corpus import Corpus, Photo
 from novelty_models.training.light import smooth_noise
@@ -29,6 +29,11 @@ class Stage:
     shots: list[Shot]
     parallax: float  # how far things stray from the homography, as a share of the picture
     relight: float
+    elsewhere: list[Photo]  # by visit: another place in much the same light
+
+    @property
+    def visits(self) -> Ints:
+        return np.array([shot.visit for shot in self.shots])
 
 
 def _scaling(shape: Shape) -> Floats:
@@ -69,10 +74,12 @@ class Stager:
     def stage(self, random: Generator) -> Stage:
         while True:  # a real pair may fail to register; a still life never does
             stage = self._makers[random.choice(len(self._makers), p=self._shares)](random)
-            if {shot.visit for shot in stage.shots} == {0, 1}:
+            if set(stage.visits) == {0, 1}:
                 return stage
 
-    def _real(self, random: Generator, photos: list[tuple[Photo, int]], parallax: float) -> Stage:
+    def _real(
+        self, random: Generator, photos: list[tuple[Photo, int]], parallax: float, elsewhere: list[Photo]
+    ) -> Stage:
         first = self._view_of(photos[0][0])
         aspect = photos[0][0].image.shape[1] / photos[0][0].image.shape[0]
         shape = _working_shape(min(aspect, random.choice([1.6, 2.0, 2.7, 2.7])))
@@ -83,7 +90,7 @@ class Stager:
                 to_unit = np.linalg.inv(_scaling(registration.reference.shape))
                 to_photo = to_unit @ registration.homography @ _scaling(first.shape)
                 shots.append(_reframed(random, photo, to_photo, shape, 1.0, wander, visit, bend=0))
-        return Stage(shots, parallax, relight=random.uniform(0, 0.6))
+        return Stage(shots, parallax, random.uniform(0, 0.6), elsewhere)
 
     def _route(self, random: Generator) -> Stage:
         sizes = np.array([len(route) * len(route[0]) for route in self._corpus.routes])
@@ -94,12 +101,19 @@ class Stager:
         middle = random.integers(len(route[0]))
         steps = [(0, 0), (0, 1), (1, 0), (-1, 1), (1, 1), (-1, 0), (2, 1), (-2, 1), (2, 0)]
         photos = [(route[passes[v]][middle + step], v) for step, v in steps if 0 <= middle + step < len(route[0])]
-        return self._real(random, photos, parallax=random.uniform(0, 0.035))
+        far = (middle + int(len(route[0]) * random.uniform(0.2, 0.8))) % len(route[0])
+        return self._real(random, photos, random.uniform(0, 0.035), [route[each][far] for each in passes])
 
     def _place(self, random: Generator) -> Stage:
         visits = self._corpus.places[random.integers(len(self._corpus.places))]
         chosen = random.permutation(len(visits))[:9]
-        return self._real(random, [(visits[at], n % 2) for n, at in enumerate(chosen)], random.uniform(0, 0.01))
+        photos = [(visits[at], n % 2) for n, at in enumerate(chosen)]
+        return self._real(random, photos, random.uniform(0, 0.01), self._any_other(random, visits))
+
+    def _any_other(self, random: Generator, photos: list[Photo]) -> list[Photo]:
+        passes = [each for route in self._corpus.routes for each in route]
+        groups = [group for group in (*self._corpus.places, *passes, self._corpus.objects) if group is not photos]
+        return [(group := groups[at])[random.integers(len(group))] for at in random.integers(len(groups), size=2)]
 
     def _synthetic(self, random: Generator, photos: list[Photo]) -> Stage:
         shape = _working_shape(random.choice([1.33, 1.33, 1.5, 1.78, 2.6]))
@@ -109,7 +123,7 @@ class Stager:
         shots = [
             _reframed(random, photo, np.eye(3), shape, zoom, wander, n % 2, bend) for n, photo in enumerate(photos)
         ]
-        return Stage(shots, parallax=bend / 2, relight=random.uniform(0.3 if wander else 0, 1))
+        return Stage(shots, bend / 2, random.uniform(0.3 if wander else 0, 1), self._any_other(random, photos))
 
     def _scene(self, random: Generator) -> Stage:
         frames = self._corpus.scenes[random.integers(len(self._corpus.scenes))]
