@@ -25,6 +25,7 @@ from harness import COMMAND, Running, cli, daemon, data_folder, lap_jpegs, print
 
 from edge_novelty import Segmenter, Watcher
 from edge_novelty.cases import read_cases
+from edge_novelty.daemon.running import ENOUGH_PIXELS
 from edge_novelty.memory.hints import Hint
 from edge_novelty.memory.store import Memory
 from edge_novelty.settings import Settings
@@ -33,7 +34,7 @@ from novelty_models.attention.saliency import GLANCE_SHAPE, salient_patches, shr
 from novelty_models.filters import NoveltyFilter
 from novelty_models.runtime import Runtime
 from novelty_streams import FrameSender, subscribe
-from novelty_streams.frames import Frame
+from novelty_streams.frame_messages import unpack_frame
 from novelty_streams.images import decode_image, encode_image, read_image
 
 Rows = Iterator[tuple[str, str]]
@@ -149,9 +150,13 @@ def still(scratch: Path) -> Rows:
     ]
     with daemon(scratch) as running:
         running.wait_until_ready()
-        stream(running, jpegs, 10)
-        counts, share = stream(running, jpegs, 20)
-    yield "30 frames a second, still", f"{share:.1%} of one core; {counts['frames_filtered'] / 600:.1%} filtered"
+        stream(running, jpegs, 20)  # until idle looks have thinned out
+        counts, share = stream(running, jpegs, 30)
+    yield "30 frames a second, still", f"{share:.1%} of one core; {counts['frames_filtered'] / 900:.1%} filtered"
+
+
+def _receive(watcher: Watcher, jpeg: bytes, time_s: float) -> None:
+    watcher.look_if_due(watcher.glance(unpack_frame([b"{}", jpeg], time_s, ENOUGH_PIXELS))[0])
 
 
 def large(scratch: Path) -> Rows:
@@ -168,11 +173,7 @@ def large(scratch: Path) -> Rows:
             ]
         )
         with Watcher(scratch, mode="inspect") as watcher:
-            frames = (
-                lambda at=at, jpeg=jpeg: watcher.glance(Frame(decode_image(jpeg), at))[0]
-                for at, jpeg in enumerate(jpegs)
-            )
-            costs[size] = median_ms([lambda frame=frame: watcher.look_if_due(frame()) for frame in frames])
+            costs[size] = median_ms([partial(_receive, watcher, jpeg, at) for at, jpeg in enumerate(jpegs)])
         if size != VGA:
             yield (
                 f"{size[1]}p, a frame with its look",

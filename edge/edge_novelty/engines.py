@@ -7,6 +7,7 @@ import numpy as np
 from edge_novelty.settings import Settings
 from edge_novelty.weights import prepare_encoder, weights_folder
 from novelty_models.arrays import resized
+from novelty_models.attention.quality import frame_fault
 from novelty_models.attention.saliency import salient_patches, shrunk
 from novelty_models.deep.encoder import DamagedEncoderError
 from novelty_models.deep.engine import DeepEngine
@@ -21,6 +22,7 @@ _log = logging.getLogger(__name__)
 
 def warm_up(engine: Engine, settings: Settings) -> None:
     picture = resized(np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8), (480, 640))
+    frame_fault(picture, shrunk(picture))
     patches = salient_patches(shrunk(picture))
     NoveltyFilter(settings.filter, settings.filter_preset).learn(patches.vectors)
     view = engine.view(working_image(picture))

@@ -46,7 +46,7 @@ class Watcher:
             self.attention = Attention(self.memory, self.settings)
             stack.callback(self.attention.save)
             self.looker = Looker(self.memory, self.engine, self.attention, self.settings)
-            self._schedule = Schedule(self.settings.max_looks_per_s)
+            self.schedule = Schedule(self.settings.max_looks_per_s)
             self.memory.begin_pass()
             self._finaliser = weakref.finalize(self, stack.pop_all().close)
 
@@ -68,10 +68,11 @@ class Watcher:
         return glance, [] if self.mode == "learn" else self.attention.patch_messages(glance)
 
     def look_if_due(self, glance: Glance) -> list[Message]:
-        if not self._schedule.due(glance, self.looker.tracker.question_open):
+        if not self.schedule.due(glance):
             return []
         self.looks += 1
         messages = self.looker.look(glance, self.mode)
+        self.schedule.taken(glance, self.looker.tracker.question_open)
         return messages + prune(self.memory, self.settings.quota_bytes, glance.frame["time"])
 
     def warm_up(self) -> None:
@@ -80,7 +81,7 @@ class Watcher:
 
     def set_mode(self, mode: Mode) -> None:
         self.mode = load_settings(mode=mode).mode
-        self._schedule.look_again()
+        self.schedule.look_again()
 
     def change(self, request: commands.Decide | commands.IgnoreArea | commands.Forget) -> tuple[Message, list[Message]]:
         """The answer, and the messages to publish."""
@@ -88,7 +89,7 @@ class Watcher:
         if isinstance(request, commands.Forget):
             self.attention.load_filter()
             self.looker.start_afresh()
-        self._schedule.look_again()
+        self.schedule.look_again()
         return result
 
     def accept(self, finding_id: str) -> list[Message]:

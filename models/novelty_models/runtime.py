@@ -64,6 +64,10 @@ class Runtime:
         items = list(items)
         return list(map(function, items) if self.threads == 1 or len(items) < 2 else self._pool.map(function, items))
 
+    def meanwhile(self, work: Callable[[], Result]) -> Callable[[], Result]:
+        """Starts the work if there is a thread to spare, and returns a way to get its result."""
+        return work if self.threads == 1 else self._pool.submit(work).result
+
     def products(self, one: Floats, other: Floats) -> Floats:
         """The dot product of every row of `one` with every row of `other`."""
         session = self._products_session

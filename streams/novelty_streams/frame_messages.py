@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from novelty_streams.errors import StreamError
-from novelty_streams.frames import MOST_META_BYTES, Frame, Meta, Pixels, check_size, plain_meta
-from novelty_streams.images import decode_image, to_bgr
+from novelty_streams.frames import MOST_META_BYTES, MOST_PIXELS, Frame, Meta, Pixels, check_size, plain_meta
+from novelty_streams.images import Picture, decode_picture, to_bgr
 from novelty_streams.ros_images import ros_pixels
 
 _RAW_TYPES = ("uint8", "uint16", "float32")
@@ -40,16 +40,17 @@ def _raw(header: Meta, data: bytes) -> Pixels:
     return to_bgr(np.frombuffer(data, dtype).reshape(shape))
 
 
-def _pixels(header: Meta, data: bytes) -> Pixels:
+def _picture(header: Meta, data: bytes, enough_pixels: int) -> Picture:
     if "encoding" in header:
         width, height, step = sizes = [header.get(name, 0) for name in ("width", "height", "step")]
         if not all(type(size) is int and size > 0 for size in sizes):
             raise StreamError("A frame with an encoding needs a width, a height and a step.")
-        return ros_pixels(data, str(header["encoding"])[:40], width, height, step, bool(header.get("is_bigendian")))
-    return _raw(header, data) if "shape" in header else decode_image(data)
+        encoding, big_endian = str(header["encoding"])[:40], bool(header.get("is_bigendian"))
+        return Picture(ros_pixels(data, encoding, width, height, step, big_endian))
+    return Picture(_raw(header, data)) if "shape" in header else decode_picture(data, enough_pixels)
 
 
-def unpack_frame(parts: list[bytes], arrived_s: float) -> Frame:
+def unpack_frame(parts: list[bytes], arrived_s: float, enough_pixels: int = MOST_PIXELS) -> Frame:
     """Never raises: a bad message gives a frame with no image, and its `problem`."""
     try:
         if len(parts) != 2 or len(parts[0]) > MOST_META_BYTES:
@@ -64,6 +65,7 @@ def unpack_frame(parts: list[bytes], arrived_s: float) -> Frame:
         meta = sent if sent is None or isinstance(sent, dict) else {"sender": sent}
         stamps = _seconds(header.get("time")), _seconds((meta or {}).get("stamp")), arrived_s
         name = header["name"] if isinstance(header.get("name"), str) else None
-        return Frame(_pixels(header, parts[1]), next(stamp for stamp in stamps if stamp is not None), name, meta)
+        pixels, whole_size = _picture(header, parts[1], enough_pixels)
+        return Frame(pixels, next(stamp for stamp in stamps if stamp is not None), name, meta, whole_size=whole_size)
     except StreamError as error:
         return Frame(None, arrived_s, problem=f"A frame message was refused. {error}")

@@ -25,6 +25,12 @@ class Frame:
     name: str | None = None  # a photo's file name
     meta: Meta | None = None
     problem: str | None = None  # why there is no image
+    whole_size: tuple[int, int] | None = None  # width and height, where `image` was decoded smaller
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The upright source's width and height."""
+        return self.whole_size or ((0, 0) if self.image is None else (self.image.shape[1], self.image.shape[0]))
 
 
 def check_size(width: int, height: int) -> None:

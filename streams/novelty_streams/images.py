@@ -4,7 +4,7 @@ import io
 import warnings
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,13 +16,20 @@ from novelty_streams.frames import MOST_PIXELS, Pixels, check_size
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypmsf1", b"ftyphevc")
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "PPM", "GIF")
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp", ".ppm", ".pgm", ".heic", ".heif"}
+_REDUCTIONS = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
+
+
+class Picture(NamedTuple):
+    pixels: Pixels
+    whole_size: tuple[int, int] | None = None  # as a Frame's
 
 
 def _stretched(pixels: Pixels) -> Pixels:
     """A band of rows at a time, since a whole large picture in floats takes a gigabyte."""
 
     def finite(part: Pixels) -> Pixels:
-        return np.nan_to_num(part.astype(float), copy=False, posinf=0, neginf=0)
+        values: Pixels = np.nan_to_num(part.astype(float), copy=False, posinf=0, neginf=0)
+        return values
 
     step = max(4, round((pixels.size / 10**6) ** 0.5))
     low, high = np.percentile(finite(pixels[::step, ::step]), [0.1, 99.9])
@@ -74,29 +81,42 @@ def _opened(file: BinaryIO) -> Image.Image:
     return header
 
 
-def decode_image(data: bytes) -> Pixels:
+def decode_picture(data: bytes, enough_pixels: int = MOST_PIXELS) -> Picture:
+    """A large JPEG is decoded at a half, a quarter or an eighth, which is much quicker, if that leaves enough."""
     header = _opened(io.BytesIO(data))
+    width, height = header.size
+    fitting = (flag for side, flag in _REDUCTIONS.items() if width * height >= side**2 * enough_pixels)
+    reduction = next(fitting, None) if header.format in ("JPEG", "MPO") else None
     try:
         if header.format == "HEIF":
             pixels: Pixels | None = np.asarray(header.convert("RGB"))[..., ::-1]
         else:
-            pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+            pixels = cv2.imdecode(np.frombuffer(data, np.uint8), reduction or cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     except (cv2.error, EOFError, OSError, RuntimeError, ValueError):
         pixels = None
     if pixels is None:
         raise StreamError("It is damaged or cut short.")
-    return to_bgr(pixels)
+    turned = (pixels.shape[1] - pixels.shape[0]) * (width - height) < 0
+    return Picture(to_bgr(pixels), None if reduction is None else (height, width) if turned else (width, height))
 
 
-def read_image(path: Path) -> Pixels:
+def decode_image(data: bytes) -> Pixels:
+    return decode_picture(data).pixels
+
+
+def read_picture(path: Path, enough_pixels: int = MOST_PIXELS) -> Picture:
     try:
         with path.open("rb") as file:
             _opened(file)  # before reading all of what may be a long video
-        return decode_image(path.read_bytes())
+        return decode_picture(path.read_bytes(), enough_pixels)
     except OSError as error:
         raise StreamError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
     except StreamError as error:
         raise StreamError(f"Cannot read {path}. {error}") from None
+
+
+def read_image(path: Path) -> Pixels:
+    return read_picture(path).pixels
 
 
 def encode_image(pixels: Pixels, suffix: str = ".jpg", quality: int = 92) -> bytes:

@@ -12,12 +12,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import ExifTags, Image
 
 import edge_novelty
 from edge_novelty.cases import read_cases
 from edge_novelty.settings import Settings, load_settings
 from edge_novelty.weights import encoder_files, prepare_encoder, weights_folder
+from novelty_models.arrays import resized_mask
 from novelty_models.runtime import has_gpu
+from novelty_streams.messages import decode_mask
 from support import ROOT, cli, endpoint, iou, json_lines, of, refusal, shot, truth, walk, write_photos, write_video
 
 
@@ -40,6 +43,27 @@ def test_a_video_loses_no_frame_and_can_be_annotated(taught, tmp_path):
     assert cv2.VideoCapture(str(tmp_path / "out.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 46
     cli("memory", "filter", "--memory", taught, "--out", tmp_path / "learned.png")
     assert cv2.imread(str(tmp_path / "learned.png")).std() > 20
+
+
+def test_large_turned_photos_are_reported_in_their_own_upright_pixels(taught, tmp_path):
+    (tmp_path / "photos").mkdir()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    for index in (2, 3):
+        large = cv2.resize(shot("ball", lap=1, index=index), (2562, 1921), interpolation=cv2.INTER_CUBIC)
+        Image.fromarray(np.rot90(large)[..., ::-1]).save(tmp_path / f"photos/{index}.jpg", exif=exif)
+    events = json_lines(cli("run", "--source", tmp_path / "photos", "--memory", taught, "--events", "-").stdout)
+    finding = of(events, "finding")[-1]
+    assert (finding["frame"]["width"], finding["frame"]["height"]) == (2562, 1921)
+    assert iou(resized_mask(decode_mask(finding["mask"]), (240, 320)), truth("ball", lap=1, index=3)) > 0.6
+
+
+def test_a_rebuilt_wall_is_a_change_and_another_light_is_not():
+    rebuilt = shot(lap=1)
+    rebuilt[:150, :150] = shot(lap=1, index=23)[:150, :150]
+    mask = edge_novelty.segment(rebuilt, [shot()], changes="both").mask
+    assert mask[:150, :150].mean() > 0.5 > 5 * mask[:, 190:].mean()
+    assert edge_novelty.segment(shot(lap=1), [shot()], changes="both").mask.mean() < 0.02
 
 
 def test_a_video_that_stops_early_is_processed_and_the_run_fails(tmp_path):

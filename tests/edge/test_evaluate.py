@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edge_novelty import Watcher
 from edge_novelty.evaluation.masks import MaskScores
 from edge_novelty.evaluation.patches import association
+from novelty_streams.images import read_image
 from support import cli, json_lines, of, truth, walk, write_photos
 
 metrics = pytest.importorskip("sklearn.metrics", reason="the test extra is not installed")
@@ -117,3 +119,18 @@ def test_six_people_come_and_go_and_the_empty_room_is_quiet(data, tmp_path):
     people = [open_at(index) for index in (125, 340, 600, 800, 1050, 1300)]
     assert all(people)
     assert len(set.union(*people)) == sum(map(len, people))
+
+
+def test_a_memory_of_three_photos_does_not_take_another_corridor_for_its_own(data, tmp_path):
+    taught, later = (sorted((data / "patrols/office" / name).iterdir()) for name in ("teach", "inspect"))
+
+    def verdicts(photos, mode):
+        with Watcher(tmp_path, mode=mode) as watcher:
+            events = [
+                each for at, path in enumerate(photos) for each in watcher.process(read_image(path), at, name="x")
+            ]
+        return {each["verdict"] for each in of(events, "visit")}
+
+    verdicts(taught[28:31], "learn")
+    assert verdicts(later[6:13], "inspect") <= {"new_place", "unjudged"}
+    assert verdicts(later[28:31], "inspect") <= {"changed", "unchanged"}

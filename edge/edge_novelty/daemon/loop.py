@@ -63,21 +63,24 @@ class Daemon:
             frame = source.get(timeout_s=0.2)
             if frame is None or self._paused:
                 continue
-            self._glance(frame, source.taken_index)
-            if waiting is None or waiting.running() or waiting.done():
-                waiting = self._worker.submit(self._look)
-            else:
+            glance = self._glance(frame, source.taken_index)
+            idle = waiting is None or waiting.done()
+            if waiting and not idle and not waiting.running():
                 self._skipped += 1
+            elif not idle or self.watcher.schedule.due(glance):  # waking the worker for nothing is not free
+                waiting = self._worker.submit(self._look)
             after_each()
 
-    def _glance(self, frame: Frame, index: int | None) -> None:
+    def _glance(self, frame: Frame, index: int | None) -> Glance:
         self._busy_since["glance"] = time.monotonic()
         if frame.problem and (self.source is None or time.monotonic() - self._warned_s > _WARN_EVERY_S):
             self._warned_s = time.monotonic()
             _log.warning("%s", frame.problem)
-        self._newest, patches = self.watcher.glance(frame, index)
+        glance, patches = self.watcher.glance(frame, index)
+        self._newest = glance
         self._outbox.send(patches)
         del self._busy_since["glance"]
+        return glance
 
     def _look(self) -> None:
         self._keep_to_cpu_limit()

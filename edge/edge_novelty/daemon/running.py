@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from edge_novelty.daemon.loop import Daemon
     from edge_novelty.watcher import Watcher
 
+ENOUGH_PIXELS = 640 * 480  # a look gains nothing from more
 _EXIT_WITHIN_S = 2.5
 _log = logging.getLogger(__name__)
 
@@ -181,7 +183,7 @@ def run(settings: Settings, events: str | None, video: Path | None) -> None:
     stop, outbox, narrator = threading.Event(), Outbox(), Narrator()
     _stop_on_signals(stop)
     with ExitStack() as stack:
-        source = open_source(settings.source, source_options(settings))
+        source = open_source(settings.source, replace(source_options(settings), enough_pixels=ENOUGH_PIXELS))
         if isinstance(source, LiveSource):
             stack.callback(source.close)
             source.probe()

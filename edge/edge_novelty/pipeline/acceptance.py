@@ -54,9 +54,12 @@ class Acceptance:
         background = fmean(roots[1:4]) if len(roots) > 2 else self._background
         spreads = (math.sqrt(score) - background - self._chance_margin) / max(math.sqrt(self._variance), _LEAST_SPREAD)
         evidence = min(max(1.3 * (spreads - _SPREADS_TO_ACCEPT), -4), 5) + 3 * vouched
+        unmeasured = not (self._calibrated or len(roots) > 2 or vouched)
         if standing or score > _SAME_SCORE:
             evidence = 9
-        elif score < (_SAME_LIGHT_SCORE if same_pass else _NO_MATCH_SCORE) or not (self._calibrated or len(roots) > 2 or vouched or _beyond_any_look_alike(best)):
+        elif score < (_SAME_LIGHT_SCORE if same_pass else _NO_MATCH_SCORE) or (
+            unmeasured and not _beyond_any_look_alike(best)
+        ):
             evidence = min(evidence, -2)
         elif score > _SAME_LIGHT_SCORE:
             evidence = _with_geometry(evidence, score, best.support)

@@ -90,7 +90,7 @@ class Attention:
     def glance(self, source: Frame, index: int | None = None) -> Glance:
         step_s = 0.0 if self._time_s is None else source.time_s - self._time_s
         self.clock_s += min(step_s, _LONGEST_STEP_S) if step_s > 0 else _STEP_BACK_S if step_s else _ASSUMED_STEP_S
-        height, width = (0, 0) if source.image is None else source.image.shape[:2]
+        width, height = source.size
         index = self.frames if index is None else index
         frame = {
             "index": index,

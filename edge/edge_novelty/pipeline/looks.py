@@ -58,10 +58,11 @@ class Looker:
         with self.stopwatch("encode"):
             query = Query(self._view(glance), self._engine.runtime)
         with self.stopwatch("recognise"):
+            measured_motion = self._engine.runtime.meanwhile(lambda: self._motion(query, glance))
             recognition = self._recogniser.recognise(
                 query, hint_of(glance.source.meta), glance.clock_s, mode == "learn"
             )
-            motion = self._motion(query, glance)
+            motion = measured_motion()
         if recognition.outcome == "known" and mode != "learn":
             outcome = self._judge(query, glance, recognition, motion, mode)
         else:
@@ -84,6 +85,8 @@ class Looker:
         since_last = query.against(self._last_view) if self._last_view else None
         if since_last is None or since_last.score < _OVERLAP_SCORE:
             return _Motion(None, at_rest=False, moved=True)
+        # Needed later in any case, and made here while the other threads are busy with something else.
+        _ = since_last.bent if self.tracker.following else query.view.corners
         since_told = query.against(self._told_view) if self._told_view else since_last
         return _Motion(
             since_last,

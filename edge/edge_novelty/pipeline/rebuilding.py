@@ -21,7 +21,7 @@ def _appearance(memory: Memory, engine: Engine, finding: Finding) -> Floats | No
     if finding.change == "appeared":
         return mean_token(engine.view(snapshot.image), snapshot.mask)
     then = memory.views.get(snapshot.then_view) if snapshot.then_view in memory.views.index["id"] else None
-    return then and mean_token(then.view, area_mask([snapshot.then_box], then.view.shape))
+    return mean_token(then.view, area_mask([snapshot.then_box], then.view.shape)) if then else None
 
 
 def rebuild_features(memory: Memory, engine: Engine) -> None:

@@ -17,30 +17,34 @@ def _differs(one: Glance, other: Glance) -> bool:
     return int(np.count_nonzero(noticeable(one.thumbnail, other.thumbnail))) >= _NOTICEABLE_VALUES
 
 
+def _news(glance: Glance, last: Glance) -> bool:
+    return bool(glance.novel.any() and not last.novel.any()) or _differs(glance, last)
+
+
 class Schedule:
     """A look follows a change in the picture, a newly novel patch or an open question. Idle looks thin out."""
 
     def __init__(self, most_per_s: float) -> None:
         self._interval_s = 1 / most_per_s
         self._last: Glance | None = None
-        self._idle_s = _SHORTEST_IDLE_S
+        self._idle_s, self._question_open = _SHORTEST_IDLE_S, False
 
-    def due(self, glance: Glance, question_open: bool) -> bool:
-        """Answering yes counts as the look being taken."""
+    def due(self, glance: Glance) -> bool:
+        """Changes nothing, so any thread may ask."""
         last = self._last
-        if last is not None:
-            waited_s = glance.clock_s - last.clock_s
-            if waited_s < 0.95 * self._interval_s and not glance.is_photo:
-                return False
-            newly_novel = glance.novel.any() and not last.novel.any()
-            if newly_novel or _differs(glance, last):
-                self._idle_s = _SHORTEST_IDLE_S
-            elif waited_s >= self._idle_s:
-                self._idle_s = min(2 * self._idle_s, _LONGEST_IDLE_S)
-            elif not question_open:
-                return False
-        self._last = glance
-        return True
+        if last is None:
+            return True
+        waited_s = glance.clock_s - last.clock_s
+        if waited_s < 0.95 * self._interval_s and not glance.is_photo:
+            return False
+        return self._question_open or waited_s >= self._idle_s or _news(glance, last)
+
+    def taken(self, glance: Glance, question_open: bool) -> None:
+        if self._last is None or _news(glance, self._last):
+            self._idle_s = _SHORTEST_IDLE_S
+        elif glance.clock_s - self._last.clock_s >= self._idle_s:
+            self._idle_s = min(2 * self._idle_s, _LONGEST_IDLE_S)
+        self._last, self._question_open = glance, question_open
 
     def look_again(self) -> None:
         self._last = None

@@ -94,6 +94,11 @@ class Tracker:
         young = any(len(self._trails[each].sureness) < 4 for each in self._candidates)
         return young or any(0 < len(trail.missed_s) < 8 and trail.unseen_looks < 8 for trail in self._trails.values())
 
+    @property
+    def following(self) -> bool:
+        """Whether anything is being carried from one look to the next."""
+        return any(trail.box for trail in self._trails.values())
+
     def _anchored(self, nearby: list[Match], *states: str) -> dict[Finding, list[tuple[Anchor, Match]]]:
         by_id = {match.stored.id: match for match in nearby}
         return {

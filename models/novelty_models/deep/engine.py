@@ -19,8 +19,8 @@ from novelty_models.runtime import Runtime, require_recipe
 from novelty_models.views import View
 
 HEAD_FILE, PROJECTION_FILE = "head.onnx", "projection.npz"
-_DOUBT_OF_REPLACEMENT = 4.6  # in log odds, as are the next
-_WORTH_LOOKING_BACK, _LOOK_BACK_WEIGHT, _LOOK_BACK_RANGE = -2.5, 0.7, (-2, 4)
+_DOUBT_OF_REPLACEMENT = 100  # on its odds
+_WORTH_LOOKING_BACK, _LOOK_BACK_WEIGHT, _LOOK_BACK_RANGE = -1.0, 0.7, (-2, 4)  # in log odds
 _FEWEST_CELLS = 12
 
 
@@ -74,11 +74,13 @@ class DeepEngine:
             missing = missing + best.observed * np.clip(backwards()[0], *_LOOK_BACK_RANGE) * _LOOK_BACK_WEIGHT
 
         def either() -> Floats:
-            went, _, was_replaced = backwards()
-            rebuilt = rebuilt_log_odds((appeared + replaced + went + was_replaced) / 4, best, measured[best])
-            return (witnesses > 0) * sigmoid(np.max([appeared, missing, np.where(best.observed, rebuilt, replaced)], 0))
+            was_there, _, was_replaced = backwards()
+            rebuilt = rebuilt_log_odds((appeared + replaced + was_there + was_replaced) / 4, best, measured[best])
+            likeliest = np.max([appeared, missing, np.where(best.observed, rebuilt, replaced)], axis=0)
+            return np.where(witnesses > 0, sigmoid(likeliest), 0)
 
         # Asked for one kind, a replaced area must be beyond doubt: things near the camera look the same way.
-        odds = np.exp(np.minimum([np.logaddexp(appeared, replaced - _DOUBT_OF_REPLACEMENT), missing], 30))
-        probabilities = (witnesses > 0) * odds / (1 + odds.sum(axis=0))
-        return Comparison(probabilities[0], probabilities[1], either, witnesses)
+        came, went, swapped = np.exp(np.minimum([appeared, missing, replaced], 30))
+        came += swapped / _DOUBT_OF_REPLACEMENT
+        scale = (witnesses > 0) / (1 + came + went)
+        return Comparison(came * scale, went * scale, either, witnesses)

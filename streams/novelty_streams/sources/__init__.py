@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from novelty_streams.errors import StreamError
+from novelty_streams.frames import MOST_PIXELS
 from novelty_streams.images import PHOTO_SUFFIXES
 from novelty_streams.sockets import Security
 from novelty_streams.sources.bags import is_bag, read_bag
@@ -21,6 +22,7 @@ class SourceOptions:
     camera: CameraFormat = field(default_factory=CameraFormat)
     topic: str | None = None  # in a ROS bag
     security: Security = field(default_factory=Security)
+    enough_pixels: int = MOST_PIXELS  # larger JPEG photos and messages may be decoded smaller, down to this
 
 
 def without_secrets(source: str) -> str:
@@ -34,9 +36,9 @@ def open_source(source: str, options: SourceOptions | None = None) -> Recording 
     scheme, _, address = source.partition("://") if "://" in source else ("", "", source)
     match scheme.lower():
         case "zmq":
-            return ZmqListener(source, options.security)
+            return ZmqListener(source, options.security, options.enough_pixels)
         case "zmq-sub":
-            return ZmqSubscriber(source, options.security)
+            return ZmqSubscriber(source, options.security, options.enough_pixels)
         case "rtsp" | "rtsps":
             return NetworkCamera(source, without_secrets(source))
         case "csi":
@@ -54,4 +56,5 @@ def _open_path(path: Path, options: SourceOptions) -> Recording | LiveSource:
         raise StreamError(f"{path} does not exist. {remedy}.")
     if is_bag(path):
         return read_bag(path, options.topic)
-    return read_photos(path) if path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES else read_video(path)
+    are_photos = path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES
+    return read_photos(path, options.enough_pixels) if are_photos else read_video(path)

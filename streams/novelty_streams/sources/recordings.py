@@ -11,7 +11,7 @@ import cv2
 
 from novelty_streams.errors import StreamError
 from novelty_streams.frames import Frame, check_size
-from novelty_streams.images import PHOTO_SUFFIXES, exif_time, read_image
+from novelty_streams.images import PHOTO_SUFFIXES, exif_time, read_picture
 
 _RETRIES_AFTER_A_BAD_PACKET = 250
 
@@ -41,7 +41,7 @@ def _timed(paths: list[Path]) -> list[tuple[float, Path]]:
     return sorted(timed, key=lambda pair: pair[0])
 
 
-def read_photos(path: Path) -> Recording:
+def read_photos(path: Path, enough_pixels: int) -> Recording:
     """A folder, or one photo. Among others, an unreadable photo becomes a frame with no image."""
     try:
         found = list(path.iterdir()) if path.is_dir() else [path]
@@ -56,7 +56,8 @@ def read_photos(path: Path) -> Recording:
 
     def read(time_s: float, photo: Path) -> Frame:
         try:
-            return Frame(read_image(photo), time_s, printable(photo.name))
+            pixels, whole_size = read_picture(photo, enough_pixels)
+            return Frame(pixels, time_s, printable(photo.name), whole_size=whole_size)
         except StreamError as error:
             return Frame(None, time_s, printable(photo.name), problem=printable(str(error)))
 
