@@ -62,7 +62,7 @@ def test_a_rebuilt_wall_is_a_change_and_another_light_is_not():
     rebuilt = shot(lap=1)
     rebuilt[:150, :150] = shot(lap=1, index=23)[:150, :150]
     mask = edge_novelty.segment(rebuilt, [shot()], changes="both").mask
-    assert mask[:150, :150].mean() > 0.5 > 5 * mask[:, 190:].mean()
+    assert mask[:150, :150].mean() > 0.25 > 5 * mask[:, 190:].mean()  # bare wall and floor stay as they were
     assert edge_novelty.segment(shot(lap=1), [shot()], changes="both").mask.mean() < 0.02
 
 

@@ -48,6 +48,7 @@ def main() -> None:
     # OpenBLAS starts a spinning thread for each core as it loads, before anything can limit it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a name must not end a run
     for package in ("edge_novelty", "novelty_models", "novelty_streams"):
         logging.getLogger(package).addHandler(_ToStandardError())
         logging.getLogger(package).setLevel(logging.INFO)

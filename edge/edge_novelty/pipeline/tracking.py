@@ -174,17 +174,23 @@ class Tracker:
         needed = min(_ALIKE + 0.05 * distance, 0.15 + 0.4 * distance if unbroken else 1)
         return min(alike - needed, (3.0 if followed else 1.3) - distance)
 
+    def _seniority(self, finding: Finding) -> float:
+        """A candidate may be the first glimpse of an earlier lap's finding, which must then take over from it."""
+        if finding.state == "candidate":
+            return 0.0
+        return 0.25 if finding in self._trails and self._trails[finding].sureness else 1.0
+
     def _assign(
         self, scene: Scene, expected: dict[Finding, list[Box]]
     ) -> tuple[dict[Finding, Sighting], list[Sighting]]:
         """Each finding takes its likeliest sighting, reported ones first, and then any piece inside its outline."""
         pairs = [
-            (affinity, finding, sighting)
+            (affinity + self._seniority(finding), finding, sighting)
             for finding, boxes in expected.items()
             for sighting in scene.sightings
             if (affinity := self._affinity(finding, boxes, sighting, scene)) > 0
         ]
-        pairs.sort(key=lambda pair: (pair[1].state == "candidate", -pair[0]))
+        pairs.sort(key=lambda pair: -pair[0])
         assigned: dict[Finding, Sighting] = {}
         free = list(scene.sightings)
         for _, finding, sighting in pairs:
