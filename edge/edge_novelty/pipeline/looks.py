@@ -85,7 +85,7 @@ class Looker:
         since_last = query.against(self._last_view) if self._last_view else None
         if since_last is None or since_last.score < _OVERLAP_SCORE:
             return _Motion(None, at_rest=False, moved=True)
-        # Needed later in any case, and made here while the other threads are busy with something else.
+        # Needed later in any case, and made here, beside the search for the place.
         _ = since_last.bent if self.tracker.following else query.view.corners
         since_told = query.against(self._told_view) if self._told_view else since_last
         return _Motion(

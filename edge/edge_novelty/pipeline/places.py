@@ -152,15 +152,17 @@ class Recogniser:
         expected = sum(prior[place + step] for step in (-1, 0, 1))
         index = self._views.index
         vouched = hint.waypoint is not None and hint.waypoint in index["waypoint"][index["place"] == place]
+        others = [
+            each for each in matches if each is not best and each.score >= (0.3 if each in near else 0.9) * best.score
+        ]
+        nearby = [best, *sorted(others, key=lambda match: -match.score)]
+        if self._oriented:  # acceptance will register the best one, and the other threads need not wait for that
+            self._runtime.map(lambda match: match.registration.bent, nearby[: self._runtime.threads])
         probability = self._acceptance.update(
             best.registration, strangers, expected, vouched, standing, self._own.holds(best.stored.id)
         )
         self._belief = {other: value / total for other, value in odds.items()}
         share = sum(belief for other, belief in self._belief.items() if abs(other - place) <= _NEIGHBOURHOOD)
-        others = [
-            each for each in matches if each is not best and each.score >= (0.3 if each in near else 0.9) * best.score
-        ]
-        nearby = [best, *sorted(others, key=lambda match: -match.score)]
         # Only the way that led here can tell twins apart.
         twinned = not self._oriented and max(strangers, default=0) > _TWIN_SHARE * best.score
         self._oriented = probability > _KNOWN_ABOVE and (standing or (share > _UNAMBIGUOUS_SHARE and not twinned))
