@@ -6,6 +6,7 @@ python benchmarks/speed.py [--peer PYTHON_WITH_ANOMALIB] [ROW ...]
 import argparse
 import itertools
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -54,7 +55,6 @@ def campus(name: str) -> list[Path]:
     return sorted((data_folder() / "patrols/campus" / name).iterdir())
 
 
-@cache
 def peer_ms(pixels: int = 448 * 336) -> float:
     if not OPTIONS.peer:
         return float("nan")
@@ -73,14 +73,17 @@ def judged_ms(watcher: Watcher, photos: list[Path]) -> float:
 
 
 def look(scratch: Path) -> Rows:
-    cli("run", "--source", campus("teach")[0].parent, "--memory", scratch, "--mode", "learn")
-    with Watcher(scratch, mode="inspect") as watcher:
-        ours = judged_ms(watcher, campus("inspect"))
-    yield "A campus frame, whole", f"{ours:.0f} ms; AnomalyDINO {peer_ms():.0f} ms: {peer_ms() / ours:.2f}x faster"
-    yield (
-        "The same, against its default size",
-        f"AnomalyDINO {peer_ms(256 * 256):.0f} ms: {peer_ms(256 * 256) / ours:.2f}x faster",
-    )
+    """In three turns, since other work on a shared host can slow either side by a third for a while."""
+    cli("run", "--source", campus("teach")[0].parent, "--memory", scratch / "taught", "--mode", "learn")
+    turns = []
+    for turn in range(3):
+        with Watcher(shutil.copytree(scratch / "taught", scratch / str(turn)), mode="inspect") as watcher:
+            turns.append((judged_ms(watcher, campus("inspect")), peer_ms()))
+    ours, theirs = np.median(turns, axis=0)
+    ratios = ", ".join(f"{peer / own:.2f}" for own, peer in turns)
+    yield "A campus frame, whole", f"{ours:.0f} ms; AnomalyDINO {theirs:.0f} ms: {theirs / ours:.2f}x faster ({ratios})"
+    small = peer_ms(256 * 256)
+    yield "The same, against its default size", f"AnomalyDINO {small:.0f} ms: {small / ours:.2f}x faster"
 
 
 def filters(_: Path) -> Rows:

@@ -29,8 +29,8 @@ def _with_geometry(evidence: float, score: float, support: float) -> float:
     return evidence - 3 * (support < 0.75 * score)
 
 
-def _beyond_any_look_alike(best: Registration) -> bool:
-    """For a memory too small to hold strangers. Corridors share kinds of things, but few exact corners."""
+def beyond_any_look_alike(best: Registration) -> bool:
+    """For when strangers or the way here cannot say. Corridors share kinds of things, but few exact corners."""
     return best.score > _BEST_LOOK_ALIKE_SCORE or len(best.corners) > _MOST_LOOK_ALIKE_CORNERS
 
 
@@ -58,7 +58,7 @@ class Acceptance:
         if standing or score > _SAME_SCORE:
             evidence = 9
         elif score < (_SAME_LIGHT_SCORE if same_pass else _NO_MATCH_SCORE) or (
-            unmeasured and not _beyond_any_look_alike(best)
+            unmeasured and not beyond_any_look_alike(best)
         ):
             evidence = min(evidence, -2)
         elif score > _SAME_LIGHT_SCORE:

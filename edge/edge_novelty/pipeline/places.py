@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_novelty.memory.hints import Hint
 from edge_novelty.memory.views import StoredView, ViewStore
-from edge_novelty.pipeline.acceptance import Acceptance
+from edge_novelty.pipeline.acceptance import Acceptance, beyond_any_look_alike
 from edge_novelty.pipeline.own_views import OwnViews
 from novelty_models.arrays import Floats, Mask
 from novelty_models.geometry.registration import Query, Registration
@@ -19,7 +19,7 @@ _SHORTLIST, _STRANGERS, _NEIGHBOURHOOD = 4, 4, 5
 # Places are numbered as they were first met, so the next look is mostly a few numbers on.
 _STEP_ODDS = {-3: 0.01, -2: 0.03, -1: 0.08, 0: 0.25, 1: 0.35, 2: 0.17, 3: 0.07, 4: 0.04}
 _JUMP_ODDS, _SHARPNESS = 0.001, 5
-_KNOWN_ABOVE, _NEW_BELOW, _UNAMBIGUOUS_SHARE, _TWIN_SHARE = 0.7, 0.3, 0.7, 0.92
+_KNOWN_ABOVE, _NEW_BELOW, _UNAMBIGUOUS_SHARE, _TWIN_SHARE, _LOOK_ALIKE_SHARE = 0.7, 0.3, 0.7, 0.92, 0.75
 _SURE_ENOUGH_TO_MERGE = 0.99  # when teaching, a place stored twice does less harm than two stored as one
 
 
@@ -45,6 +45,12 @@ class Recognition:
         founder = min((match for match in self.nearby if match.stored.place == best), key=lambda match: match.stored.id)
         chosen = self.nearby[:REFERENCES]
         return chosen if founder in chosen else [*chosen[:-1], founder]
+
+
+def _has_a_twin(best: Match, rival_score: float) -> bool:
+    if rival_score > _TWIN_SHARE * best.score:
+        return True
+    return rival_score > _LOOK_ALIKE_SHARE * best.score and not beyond_any_look_alike(best.registration)
 
 
 class Recogniser:
@@ -164,7 +170,7 @@ class Recogniser:
         self._belief = {other: value / total for other, value in odds.items()}
         share = sum(belief for other, belief in self._belief.items() if abs(other - place) <= _NEIGHBOURHOOD)
         # Only the way that led here can tell twins apart.
-        twinned = not self._oriented and max(strangers, default=0) > _TWIN_SHARE * best.score
+        twinned = not self._oriented and _has_a_twin(best, max(strangers, default=0))
         self._oriented = probability > _KNOWN_ABOVE and (standing or (share > _UNAMBIGUOUS_SHARE and not twinned))
         if self._oriented and (probability >= _SURE_ENOUGH_TO_MERGE or not teaching):
             return Recognition("known", nearby)
