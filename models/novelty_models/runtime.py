@@ -137,5 +137,4 @@ class Runtime:
         options.log_severity_level = 4
         # Workers may spin inside a run, where it pays, but not between runs, where it burns a core.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        options.add_session_config_entry("optimization.enable_gelu_approximation", "1")  # finer than int8's rounding
         return onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
