@@ -58,6 +58,7 @@ class Looker:
         with self.stopwatch("encode"):
             query = Query(self._view(glance), self._engine.runtime)
         with self.stopwatch("recognise"):
+            _ = query.view.matching_tokens  # or both threads would make them
             measured_motion = self._engine.runtime.meanwhile(lambda: self._motion(query, glance))
             recognition = self._recogniser.recognise(
                 query, hint_of(glance.source.meta), glance.clock_s, mode == "learn"

@@ -59,7 +59,8 @@ class DeepEngine:
         return odds
 
     def compare(self, registrations: Sequence[Registration]) -> Comparison:
-        measured = dict(zip(registrations, self.runtime.map(measure, registrations), strict=True))
+        slowest_first = registrations[::-1]  # the best are often registered already
+        measured = dict(zip(slowest_first, self.runtime.map(measure, slowest_first), strict=True))
         best, *_ = believed = believable(registrations)
         witnesses = np.array([each.observed for each in believed], np.int16).sum(axis=0)
         appeared, missing, replaced = self._log_odds(best.query, [measured[each] for each in believed])

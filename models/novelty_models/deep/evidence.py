@@ -69,20 +69,11 @@ def _best_within(grid: Floats, column: int, row: int, radius: int) -> float:
 
 
 @kernel
-def _likest(similarities: Floats) -> float:
-    """Or zero. Positive floats order as their bits do, and an integer maximum vectorises."""
-    bits, best = similarities.view(np.int32), np.int32(0)
-    for at in range(len(bits)):
-        best = max(best, bits[at])
-    return float(np.array([best], np.int32).view(np.float32)[0])
-
-
-@kernel
-def _token_similarities(similarity: Floats, planar: Floats, dense: Floats, nearest: Ints) -> Floats:
+def _token_distances(similarity: Floats, likest: Ints, planar: Floats, dense: Floats, nearest: Ints) -> Floats:
     """For each query token: at the planar and dense positions, within 1 and 3 tokens both ways round, and anywhere.
 
-    `similarity` is (query rows, query columns, reference rows, reference columns). Looking from the
-    reference's side is what tells a thing that went from one that came.
+    `similarity` is (query rows, query columns, reference rows, reference columns), and `likest` indexes each query
+    token's best. Looking from the reference's side is what tells a thing that went from one that came.
     """
     found = np.empty((_DISTANCES, *similarity.shape[:2]), np.float32)
     likest_query = np.full(similarity[0, 0].size, np.float32(-1))
@@ -99,9 +90,10 @@ def _token_similarities(similarity: Floats, planar: Floats, dense: Floats, neare
             found[3, row, column] = _best_within(forward, x, y, 3)
             found[4, row, column] = _best_within(backward, column, row, 1)
             found[5, row, column] = _best_within(backward, column, row, 3)
-            found[6, row, column] = _likest(forward.ravel())
+            found[6, row, column] = max(forward.ravel()[likest[row, column]], 0)
             found[7, row, column] = likest_query[y * similarity.shape[3] + x]
-    return found
+    distances: Floats = np.float32(_DISTANCE_SCALE) * (np.float32(1) - found)
+    return distances
 
 
 def _per_token(cells: Floats) -> Floats:
@@ -120,8 +112,8 @@ def _token_evidence(registration: Registration) -> Image:
     maps = [observed]
     first, last = (registration.products(query.layers[at], reference.layers[at]) for at in (0, 2))
     for similarity in (first, cv2.addWeighted(registration.similarity, 2, last, -1, 0), last):
-        found = _token_similarities(similarity.reshape(*query.grid, *reference.grid), planar, dense, nearest)
-        maps += list(_DISTANCE_SCALE * (1 - found))
+        likest = similarity.argmax(axis=1).reshape(query.grid)
+        maps += list(_token_distances(similarity.reshape(*query.grid, *reference.grid), likest, planar, dense, nearest))
     matched = np.zeros(query.grid, np.float32)
     matched[tuple((registration.tokens.here[:, ::-1] // CELLS_PER_TOKEN).astype(int).T)] = 1
     # What is usual in this pair lets the head tell a change from a season or a poor registration.

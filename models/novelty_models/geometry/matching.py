@@ -22,26 +22,24 @@ class Matches:
         return Matches(self.here[keep], self.there[keep], self.similarity[keep])
 
 
-@kernel
 def mutual_nearest(similarity: Floats) -> tuple[Ints, Ints]:
     """The rows and columns that are each other's best."""
-    rows, columns = similarity.shape
-    column_best = np.full(columns, -np.float32(9), np.float32)
-    for row in range(rows):
-        for column in range(columns):
-            column_best[column] = max(column_best[column], similarity[row, column])
-    pairs = np.empty((2, rows), np.int64)
-    count = 0
-    for row in range(rows):
-        best, best_value = 0, -np.float32(9)
-        for column in range(columns):
-            if similarity[row, column] > best_value:
-                best, best_value = column, similarity[row, column]
-        if columns and best_value >= column_best[best]:
-            pairs[0, count], pairs[1, count] = row, best
-            column_best[best] = 9  # of equal rows, only the first matches
-            count += 1
-    return pairs[0, :count], pairs[1, :count]
+    if not similarity.size:
+        return np.zeros(0, int), np.zeros(0, int)
+    return _reciprocated(similarity, similarity.argmax(axis=1))  # NumPy's argmax vectorises, and numba's does not
+
+
+@kernel
+def _reciprocated(similarity: Floats, row_best: Ints) -> tuple[Ints, Ints]:
+    column_best = similarity[0].copy()
+    for line in similarity:
+        for column in range(len(line)):
+            column_best[column] = max(column_best[column], line[column])
+    mutual = np.zeros(len(similarity), np.bool_)
+    for row, column in enumerate(row_best):
+        if similarity[row, column] >= column_best[column]:
+            mutual[row], column_best[column] = True, 9  # of equal rows, only the first matches
+    return np.flatnonzero(mutual), row_best[mutual]
 
 
 @kernel
