@@ -15,9 +15,9 @@ from edge_novelty.engines import build_engine, warm_up
 from edge_novelty.errors import NoveltyError
 from edge_novelty.memory.pruning import prune
 from edge_novelty.memory.store import Memory
+from edge_novelty.pipeline.features import rebuild_features
 from edge_novelty.pipeline.glances import Attention, Glance
 from edge_novelty.pipeline.looks import Looker
-from edge_novelty.pipeline.rebuilding import rebuild_features
 from edge_novelty.pipeline.schedule import Schedule
 from edge_novelty.settings import Settings, load_settings
 from novelty_models.arrays import Image

@@ -163,7 +163,7 @@ def _filter(
         )
     if learned is None or not len(prototypes := learned.model.prototypes()):
         raise NoveltyError(
-            f"{folder} holds nothing learned by the {settings.filter} filter. Run with that filter first."
+            f"{folder} holds no {settings.filter} filter. The next `run` with it makes one from the stored views."
         )
     write_image(out, patch_sheet(prototypes))
     print_result(learned.model.size)

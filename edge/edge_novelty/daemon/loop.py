@@ -56,7 +56,7 @@ class Daemon:
 
     def follow(self, source: LiveSource, after_each: Callable[[], None]) -> None:
         """A live source does not wait: every frame gets a glance, and each look takes the newest."""
-        waiting: Future[None] | None = None
+        look: Future[None] | None = None
         while not self._stop.is_set():
             if self._failure:
                 raise self._failure
@@ -64,11 +64,10 @@ class Daemon:
             if frame is None or self._paused:
                 continue
             glance = self._glance(frame, source.taken_index)
-            idle = waiting is None or waiting.done()
-            if waiting and not idle and not waiting.running():
-                self._skipped += 1
-            elif not idle or self.watcher.schedule.due(glance):  # waking the worker for nothing is not free
-                waiting = self._worker.submit(self._look)
+            if look and not (look.running() or look.done()):
+                self._skipped += 1  # a look is queued, and will take this frame instead
+            elif (look and look.running()) or self.watcher.schedule.due(glance):  # waking the worker is not free
+                look = self._worker.submit(self._look)
             after_each()
 
     def _glance(self, frame: Frame, index: int | None) -> Glance:

@@ -7,7 +7,7 @@ import numpy as np
 from edge_novelty.memory.hints import hint_of
 from edge_novelty.memory.store import Memory
 from edge_novelty.pipeline.glances import Glance
-from edge_novelty.pipeline.places import Match
+from edge_novelty.pipeline.search import Match
 from novelty_models.arrays import Mask
 from novelty_models.geometry.registration import Query
 from novelty_models.views import View
@@ -54,7 +54,7 @@ class Keeper:
         self, query: Query, glance: Glance, best: Match, holes: Mask, coverage: float, wanted: bool
     ) -> Keep | None:
         """`holes` is what is, or may be, a finding. `wanted` asks for a view however like the others it is."""
-        view, place = query.view, best.stored.place
+        view, place = query.view, best.place
         if holes.mean() > _LARGEST_HOLE:
             return None
         kept = replace(view, unobserved=holes if view.unobserved is None else holes | view.unobserved)

@@ -49,6 +49,7 @@ class Looker:
         """Lets go of every picture held from earlier looks."""
         self._last_view = self._told_view = self._told = self.latest = None
         self._keeper.forget_pass()
+        self._recogniser.start_afresh()
         self.tracker.start_afresh()
 
     def look(self, glance: Glance, mode: Mode) -> list[Message]:
@@ -102,7 +103,7 @@ class Looker:
             coverage = float(np.mean(np.any([match.registration.observed for match in recognition.references], axis=0)))
             lone = len(recognition.nearby) == 1
             keep = self._keeper.at_known_place(query, glance, best, holes, coverage, wanted=lone)
-            return Outcome("unjudged", "learning", best.stored.place, coverage, keep=keep, cleared=True, holes=holes)
+            return Outcome("unjudged", "learning", best.place, coverage, keep=keep, cleared=True, holes=holes)
         if recognition.outcome == "doubtful" and (
             mode != "learn" or self.tracker.areas(recognition.nearby, "open").any()
         ):
@@ -126,7 +127,7 @@ class Looker:
             )
         coverage = float(np.count_nonzero(comparison.witnesses[watched]) / max(watched.sum(), 1))
         outcome = Outcome(
-            "changed" if changes.seen else "unchanged", None, nearby[0].stored.place, coverage, references, changes
+            "changed" if changes.seen else "unchanged", None, nearby[0].place, coverage, references, changes
         )
         if not changes.seen and coverage < _LEAST_COVERAGE:
             outcome.verdict, outcome.reason = "unjudged", "low_coverage"
@@ -140,7 +141,7 @@ class Looker:
             # It takes two views to tell a thing that is missing from one that was passing.
             quiet = motion.at_rest and not any(sighting.witnessed for sighting in sightings)
             lone = quiet and (comparison.witnesses[watched] < WITNESSES_NEEDED["missing"]).mean() > 0.002
-            room = len(self._memory.views.index.of_place(nearby[0].stored.place)) < VIEWS_A_PLACE - 1
+            room = len(self._memory.views.index.of_place(nearby[0].place)) < VIEWS_A_PLACE - 1
             wanted = bool(changes.accepted) or (lone and room)
             outcome.keep = self._keeper.at_known_place(query, glance, nearby[0], outcome.holes, coverage, wanted)
         return outcome

@@ -6,7 +6,7 @@ import numpy as np
 
 from edge_novelty.memory.store import Memory, place_name
 from edge_novelty.pipeline.keeping import Keep
-from edge_novelty.pipeline.places import Match
+from edge_novelty.pipeline.search import Match
 from edge_novelty.pipeline.sightings import Sighting, carried
 from edge_novelty.pipeline.tracking import Changes
 from novelty_models.arrays import Mask
@@ -69,5 +69,5 @@ def visit_message(memory: Memory, outcome: Outcome, frame: Message) -> Message:
         candidates=outcome.changes.candidates,
         frame=frame,
         references=[match.stored.frame for match in outcome.references],
-        places=list(dict.fromkeys(place_name(match.stored.place) for match in outcome.references)),
+        places=list(dict.fromkeys(place_name(match.place) for match in outcome.references)),
     )

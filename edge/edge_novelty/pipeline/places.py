@@ -1,36 +1,28 @@
 """Which place is this? A global shortlist, token matches, then the order in which places were met."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from edge_novelty.memory.hints import Hint
-from edge_novelty.memory.views import StoredView, ViewStore
-from edge_novelty.pipeline.acceptance import Acceptance, beyond_any_look_alike
+from edge_novelty.memory.views import ViewStore
+from edge_novelty.pipeline.acceptance import Acceptance, Circumstances, has_a_twin
+from edge_novelty.pipeline.approach import Approach
+from edge_novelty.pipeline.copies import Copies
 from edge_novelty.pipeline.own_views import OwnViews
-from novelty_models.arrays import Floats, Mask
-from novelty_models.geometry.registration import Query, Registration
+from edge_novelty.pipeline.search import NEIGHBOURHOOD, STRANGERS, Match, Search, elsewhere_than
+from novelty_models.arrays import Mask
+from novelty_models.geometry.registration import Query
 from novelty_models.runtime import Runtime
 
-REFERENCES = 5
-_SHORTLIST, _STRANGERS, _NEIGHBOURHOOD = 4, 4, 5
-# Places are numbered as they were first met, so the next look is mostly a few numbers on.
+REFERENCES, _SHORTLIST = 5, 4
+# The next look is mostly a few numbers on.
 _STEP_ODDS = {-3: 0.01, -2: 0.03, -1: 0.08, 0: 0.25, 1: 0.35, 2: 0.17, 3: 0.07, 4: 0.04}
 _JUMP_ODDS, _SHARPNESS = 0.001, 5
-_KNOWN_ABOVE, _NEW_BELOW, _UNAMBIGUOUS_SHARE, _TWIN_SHARE, _LOOK_ALIKE_SHARE = 0.7, 0.3, 0.7, 0.92, 0.75
+_KNOWN_ABOVE, _NEW_BELOW, _UNAMBIGUOUS_SHARE = 0.7, 0.3, 0.7
 _SURE_ENOUGH_TO_MERGE = 0.99  # when teaching, a place stored twice does less harm than two stored as one
-
-
-@dataclass(frozen=True)
-class Match:
-    stored: StoredView
-    registration: Registration
-
-    @property
-    def score(self) -> float:
-        return self.registration.score
 
 
 @dataclass(frozen=True)
@@ -41,28 +33,57 @@ class Recognition:
     @property
     def references(self) -> list[Match]:
         """The best views, and always the one that founded the place: later ones may have holes."""
-        best = self.nearby[0].stored.place
-        founder = min((match for match in self.nearby if match.stored.place == best), key=lambda match: match.stored.id)
+        best = self.nearby[0].place
+        founder = min((match for match in self.nearby if match.place == best), key=lambda match: match.stored.id)
         chosen = self.nearby[:REFERENCES]
         return chosen if founder in chosen else [*chosen[:-1], founder]
 
 
-def _has_a_twin(best: Match, rival_score: float) -> bool:
-    if rival_score > _TWIN_SHARE * best.score:
-        return True
-    return rival_score > _LOOK_ALIKE_SHARE * best.score and not beyond_any_look_alike(best.registration)
+class _Route:
+    """Where along the stored route the camera is believed to be."""
+
+    def __init__(self) -> None:
+        self.belief: dict[int, float] = {}
+        self._prior: dict[int, float] = defaultdict(float)
+
+    def odds(self, match: Match) -> float:
+        return float((match.score + 0.01) ** _SHARPNESS * (self._prior[match.place] + _JUMP_ODDS))
+
+    def leads_to(self, place: int) -> float:
+        return sum(self._prior[place + step] for step in (-1, 0, 1))
+
+    def update(self, matches: list[Match]) -> None:
+        odds = {match.place: self.odds(match) for match in sorted(matches, key=self.odds)}
+        total = sum(odds.values())
+        self.belief, self._prior = {place: value / total for place, value in odds.items()}, defaultdict(float)
+        for place, belief in self.belief.items():
+            for step, step_odds in _STEP_ODDS.items():
+                self._prior[place + step] += belief * step_odds
+
+    def share(self, place: int) -> float:
+        return sum(belief for other, belief in self.belief.items() if abs(other - place) <= NEIGHBOURHOOD)
+
+
+def _showing_the_same(best: Match, matches: list[Match]) -> list[Match]:
+    def least(match: Match) -> float:
+        return best.score * (0.3 if abs(match.place - best.place) <= NEIGHBOURHOOD else 0.9)
+
+    others = [each for each in matches if each is not best and each.score >= least(each)]
+    return [best, *sorted(others, key=lambda match: -match.score)]
 
 
 class Recogniser:
     def __init__(self, views: ViewStore, runtime: Runtime, pose_radius_m: float) -> None:
         self._views, self._runtime, self._pose_radius_m = views, runtime, pose_radius_m
-        self._belief: dict[int, float] = {}
-        self._own = OwnViews(views)
-        self._acceptance = Acceptance()
+        self._own, self._route, self._acceptance = OwnViews(views), _Route(), Acceptance()
+        self._copies, self._approach = Copies(self._acceptance), Approach()
         self._oriented = False
 
     def stored(self, view_id: int, clock_s: float) -> None:
         self._own.add(view_id, clock_s)
+
+    def start_afresh(self) -> None:
+        self._approach = Approach()
 
     def _allowed(self, hint: Hint) -> Mask:
         index = self._views.index
@@ -73,105 +94,57 @@ class Recogniser:
             allowed &= ~(np.linalg.norm(index["position"] - hint[1:], axis=1) > self._pose_radius_m)
         return allowed
 
-    def _match(self, query: Query, ids: list[int], matches: dict[int, Match]) -> None:
-        stored = [
-            each for view_id in dict.fromkeys(ids) if view_id not in matches and (each := self._views.get(view_id))
-        ]
-        fresh = [Match(each, query.against(each.view)) for each in stored]
-        self._runtime.map(lambda match: match.score, fresh)
-        matches.update({match.stored.id: match for match in fresh})
-
-    def _likest(self, likeness: Floats, places: range, most: int = 1) -> list[int]:
-        """The eligible views of each place that are most like the query."""
-        index, ids = self._views.index, []
-        near = np.flatnonzero((index["place"] >= places.start) & (index["place"] < places.stop) & np.isfinite(likeness))
-        near = near[np.argsort(-likeness[near], kind="stable")]
-        for place in places:
-            ids += index["id"][near[index["place"][near] == place][:most]].tolist()
-        return ids
-
     def recognise(self, query: Query, hint: Hint, clock_s: float, teaching: bool = False) -> Recognition:
-        index = self._views.index
+        index, search = self._views.index, Search(self._views, query, self._runtime)
         if not len(index):
             return Recognition("new")
         likeness, allowed = index.descriptors @ query.view.descriptor, self._allowed(hint)
         recent = self._own.not_yet_left(likeness, clock_s)
         stand = self._own.standing_at(query, recent & allowed, clock_s)
-        # Views that may not be references still show what a look-alike scores, unless they are from just now.
-        just_now = recent & (index["place"] >= index["place"][recent].max(initial=0) - _NEIGHBOURHOOD)
-        elsewhere = np.where(just_now, -np.inf, likeness)
-        likeness[~allowed | (recent & (index["place"] != (stand and stand.place)))] = -np.inf
-        matches: dict[int, Match] = {}
-        ids = ([stand.id] if stand else []) + self._shortlist(likeness, _SHORTLIST)
-        if self._belief:
-            last = max(self._belief, key=self._belief.__getitem__)
-            ids += self._likest(likeness, range(last, last + 3))
-        self._match(query, ids, matches)
-        if not matches:
+        eligible = np.where(allowed & (~recent | (index["place"] == (stand and stand.place))), likeness, -np.inf)
+        ids = ([stand.id] if stand else []) + search.shortlist(eligible, _SHORTLIST)
+        if belief := self._route.belief:
+            last = max(belief, key=belief.__getitem__)
+            ids += search.likest(eligible, range(last, last + 3))
+        search.score(ids)
+        if not search.matches:
             return Recognition("new")
-        prior = self._prior()
-        place = max(matches.values(), key=lambda match: self._odds(match, prior)).stored.place
+        place = max(search.matches.values(), key=self._route.odds).place
         founder = np.flatnonzero(index["place"] == place)[:1]
-        ids = index["id"][founder[np.isfinite(likeness[founder])]].tolist()
-        ids += self._likest(likeness, range(place - 1, place + 2), most=2)
-        far = abs(index["place"] - place) > _NEIGHBOURHOOD
-        if stand is None:
-            ids += self._shortlist(np.where(far & allowed, elsewhere, -np.inf), _STRANGERS)
-        self._match(query, ids, matches)
-        eligible = [
-            match for match in matches.values() if np.isfinite(likeness[index["id"].searchsorted(match.stored.id)])
-        ]
-        return self._decide(eligible, list(matches.values()), prior, hint, stand is not None, teaching)
-
-    def _shortlist(self, likeness: Floats, most: int) -> list[int]:
-        rows = np.argpartition(-likeness, min(most, len(likeness) - 1))[:most]
-        ids: list[int] = self._views.index["id"][np.sort(rows[np.isfinite(likeness[rows])])].tolist()
-        return ids
-
-    def _prior(self) -> dict[int, float]:
-        prior: dict[int, float] = defaultdict(float)
-        for place, belief in self._belief.items():
-            for step, odds in _STEP_ODDS.items():
-                prior[place + step] += belief * odds
-        return prior
-
-    @staticmethod
-    def _odds(match: Match, prior: dict[int, float]) -> float:
-        return float((match.score + 0.01) ** _SHARPNESS * (prior[match.stored.place] + _JUMP_ODDS))
+        ids = index["id"][founder[np.isfinite(eligible[founder])]].tolist()
+        ids += search.likest(eligible, range(place - 1, place + 2), most=2)
+        # Views that may not be references still show what a look-alike scores, unless they are from just now.
+        just_now = recent & (index["place"] >= index["place"][recent].max(initial=0) - NEIGHBOURHOOD)
+        elsewhere = np.where(allowed & ~just_now & (stand is None), likeness, -np.inf)
+        elsewhere = elsewhere_than(place, index["place"], elsewhere)
+        search.score(ids + search.shortlist(elsewhere, STRANGERS))
+        copies = self._copies.find(search, place, elsewhere)
+        matches = [each for at, each in search.matches.items() if np.isfinite(eligible[index["id"].searchsorted(at)])]
+        found = self._decide(search, matches, copies, hint, stand is not None, teaching)
+        has_left = self._approach.has_left(found.nearby, query, clock_s)
+        return replace(found, outcome="doubtful") if has_left and found.outcome == "known" else found
 
     def _decide(
-        self,
-        matches: list[Match],
-        scored: list[Match],
-        prior: dict[int, float],
-        hint: Hint,
-        standing: bool,
-        teaching: bool,
+        self, search: Search, matches: list[Match], copies: list[int], hint: Hint, standing: bool, teaching: bool
     ) -> Recognition:
-        odds: dict[int, float] = defaultdict(float)
-        for match in matches:
-            odds[match.stored.place] = max(odds[match.stored.place], self._odds(match, prior))
-        best = max(matches, key=lambda match: self._odds(match, prior))
-        place, total = best.stored.place, sum(odds.values())
-        near = [match for match in matches if abs(match.stored.place - place) <= _NEIGHBOURHOOD]
-        strangers = [match.score for match in scored if abs(match.stored.place - place) > _NEIGHBOURHOOD]
-        expected = sum(prior[place + step] for step in (-1, 0, 1))
-        index = self._views.index
-        vouched = hint.waypoint is not None and hint.waypoint in index["waypoint"][index["place"] == place]
-        others = [
-            each for each in matches if each is not best and each.score >= (0.3 if each in near else 0.9) * best.score
-        ]
-        nearby = [best, *sorted(others, key=lambda match: -match.score)]
+        index, best = self._views.index, max(matches, key=self._route.odds)
+        nearby = _showing_the_same(best, matches)
         if self._oriented:  # acceptance will register the best one, and the other threads need not wait for that
             self._runtime.map(lambda match: match.registration.bent, nearby[: self._runtime.threads])
-        probability = self._acceptance.update(
-            best.registration, strangers, expected, vouched, standing, self._own.holds(best.stored.id)
+        circumstances = Circumstances(
+            expected=self._route.leads_to(best.place),
+            vouched=hint.waypoint is not None and hint.waypoint in index["waypoint"][index["place"] == best.place],
+            standing=standing,
+            same_pass=self._own.holds(best.stored.id),
         )
-        self._belief = {other: value / total for other, value in odds.items()}
-        share = sum(belief for other, belief in self._belief.items() if abs(other - place) <= _NEIGHBOURHOOD)
+        strangers = [match.score for match in search.strangers([best.place, *copies])]
+        probability = self._acceptance.update(best.registration, strangers, circumstances)
+        self._route.update(matches)
         # Only the way that led here can tell twins apart.
-        twinned = not self._oriented and _has_a_twin(best, max(strangers, default=0))
-        self._oriented = probability > _KNOWN_ABOVE and (standing or (share > _UNAMBIGUOUS_SHARE and not twinned))
+        rivals = [match.score for match in search.beyond(NEIGHBOURHOOD, [best.place])]
+        twinned = not self._oriented and has_a_twin(best.registration, max(rivals, default=0))
+        unambiguous = standing or (self._route.share(best.place) > _UNAMBIGUOUS_SHARE and not twinned)
+        self._oriented = probability > _KNOWN_ABOVE and unambiguous
         if self._oriented and (probability >= _SURE_ENOUGH_TO_MERGE or not teaching):
             return Recognition("known", nearby)
         return Recognition("new" if probability < _NEW_BELOW else "doubtful", nearby)

@@ -7,7 +7,8 @@ import numpy as np
 from edge_novelty.memory.findings import Anchor, Box, Finding
 from edge_novelty.memory.store import Memory
 from edge_novelty.pipeline.glances import Glance
-from edge_novelty.pipeline.places import REFERENCES, Match
+from edge_novelty.pipeline.places import REFERENCES
+from edge_novelty.pipeline.search import Match
 from edge_novelty.pipeline.sightings import WITNESSES_NEEDED, Sighting, box_of, brought, carried
 from novelty_models.arrays import Mask, grown, log_odds, unit_rows
 from novelty_models.engine import Comparison, Engine
@@ -133,7 +134,7 @@ class Tracker:
         assigned, strangers = self._assign(scene, self._expected_boxes(scene, anchored))
         time_s, changes = scene.glance.frame["time"], Changes()
         for sighting in strangers[: _MOST_CANDIDATES - len(self._candidates)]:
-            self._candidates.append(Finding(sighting.change, scene.nearby[0].stored.place, time_s, time_s))
+            self._candidates.append(Finding(sighting.change, scene.nearby[0].place, time_s, time_s))
             assigned[self._candidates[-1]] = sighting
         for finding, sighting in sorted(assigned.items(), key=lambda pair: pair[0].state == "candidate"):
             self._see(finding, sighting, scene, changes)
@@ -233,12 +234,12 @@ class Tracker:
             changes.plainest.append(finding)
 
     def _remember(self, finding: Finding, sighting: Sighting, clarity: float, scene: Scene) -> None:
-        finding.place, finding.last_time = scene.nearby[0].stored.place, scene.glance.frame["time"]
+        finding.place, finding.last_time = scene.nearby[0].place, scene.glance.frame["time"]
         finding.confidence = round(sighting.confidence, 3)
         before = finding.appearance if finding.tag == self._tag else 0
         finding.describe(unit_rows(sighting.appearance + before), self._tag)
         for match in scene.nearby[:REFERENCES]:
-            same_place = match.stored.place == finding.place
+            same_place = match.place == finding.place
             if same_place or not finding.anchors.get(match.stored.id, Anchor(sighting.box, 0)).clarity:
                 finding.anchors.pop(match.stored.id, None)
                 finding.anchors[match.stored.id] = Anchor(
@@ -284,7 +285,7 @@ class Tracker:
         """Only from a place where it showed plainly, and only if the spot is in view, observed and not covered."""
         plain = 0.6 * max(anchor.clarity for anchor in finding.anchors.values())
         for anchor, match in anchors:
-            if match.stored.place == scene.nearby[0].stored.place and anchor.clarity >= plain:
+            if match.place == scene.nearby[0].place and anchor.clarity >= plain:
                 cells = brought(anchor.box, match.registration)
                 left, top, right, bottom = np.clip(anchor.box, 0, 1)
                 if cells.mean() <= 0.5 * (right - left) * (bottom - top):

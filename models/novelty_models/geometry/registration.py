@@ -76,7 +76,9 @@ class Registration:
     products: Callable[[Floats, Floats], Floats] = np.inner  # of every row with every row; a GPU may do it
 
     def reversed(self) -> "Registration":
-        return Registration(self.reference, self.query, self.products)
+        back = Registration(self.reference, self.query, self.products)
+        vars(back)["similarity"] = cv2.transpose(self.similarity)
+        return back
 
     @lazy
     def similarity(self) -> Floats:
