@@ -7,6 +7,7 @@ import numpy as np
 from harness import SUITES, data_folder, print_table
 
 from edge_novelty.cases import read_cases
+from edge_novelty.corpora import read_corpus
 from edge_novelty.evaluation.masks import MaskScores
 from edge_novelty.segmenting import levels_of
 from edge_novelty.training import PAPER_STAGES, labelled_case
@@ -16,7 +17,6 @@ from novelty_models.paper.features import FEATURES, Query, features, measure
 from novelty_models.paper.iterated_cuts import CutSettings, IteratedCuts
 from novelty_models.runtime import Runtime
 from novelty_models.segmentation import outline
-from novelty_models.training.corpus import read_corpus
 from novelty_models.training.paper import Logistic, composite_cases, fit_classifier, measure_case, samples
 
 SUBSETS: dict[str, Callable[[str, int, str], bool]] = {

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edge_novelty.cases import Case, read_cases
-from edge_novelty.errors import NoveltyError
+from edge_novelty.corpora import read_corpus
 from edge_novelty.evaluation.truth import read_truth
 from edge_novelty.progress import progress
 from edge_novelty.settings import Settings
 from edge_novelty.weights import prepare_encoder, weights_folder
 from novelty_models.arrays import resized_mask
 from novelty_models.runtime import Runtime
-from novelty_models.training.corpus import Corpus, read_corpus
+from novelty_models.training.corpus import Corpus
 from novelty_models.views import working_image
 from novelty_streams.images import read_image
 
@@ -36,9 +36,6 @@ class Job:
 
     def corpus(self) -> Corpus:
         assert self.data
-        for folder in (self.data, *self.routes):
-            if not folder.is_dir():
-                raise NoveltyError(f"{folder} is not a folder. Check the path.")
         return read_corpus(self.data, self.routes, self.route_frames)
 
 

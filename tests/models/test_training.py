@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from edge_novelty import segment
+from edge_novelty.corpora import read_corpus
 from edge_novelty.weights import encoder_files, prepare_encoder, weights_folder
 from novelty_models.arrays import unit_rows
 from novelty_models.deep.encoder import Encoder
@@ -59,6 +60,21 @@ def test_the_paper_engine_learns_from_a_users_own_cases(tmp_path):
 
 def test_training_without_objects_is_refused(tmp_path):
     assert "needs at least four photos" in refusal("train", tmp_path, "--engine", "paper", "--out", tmp_path / "out")
+
+
+def test_a_route_may_be_pngs_and_is_read_in_natural_order(corpus):
+    (folder := corpus / "yard/monday").mkdir(parents=True)
+    for index in range(12):
+        cv2.imwrite(str(folder / f"{index}.PNG"), np.full((60, 80), index, np.uint8))
+    ((photos,),) = read_corpus(corpus).routes[1:]
+    assert [photo.image[0, 0, 0] for photo in photos] == list(range(12))
+    assert not any(photo.mask.any() for photo in photos)
+
+
+@pytest.mark.parametrize(("level", "complaint"), [(1, "0.png goes no higher than 1"), (128, "0.jpg has no object")])
+def test_an_objects_faint_mask_is_refused_by_name(corpus, tmp_path, level, complaint):
+    cv2.imwrite(str(corpus / "objects/0.png"), truth("ball") * np.uint8(level))
+    assert complaint in refusal("train", corpus, "--engine", "paper", "--out", tmp_path / "out")
 
 
 @pytest.mark.parametrize(("engine", "file"), [("deep", "head.onnx"), ("paper", "paper-pixel.onnx")])

@@ -21,13 +21,18 @@ def read_levels(path: Path, shape: Shape | None = None) -> Image:
     return levels
 
 
+def read_marks(path: Path, shape: Shape | None = None) -> Image:
+    levels = read_levels(path, shape)
+    if 0 < levels.max() < 16:
+        raise NoveltyError(f"{path} goes no higher than {levels.max()}. Mark pixels with 255.")
+    return levels
+
+
 def read_truth(path: Path | None, shape: Shape | None, name: str) -> tuple[Mask, Mask]:
     """Which pixels changed, and which are scored: 255 is changed, 0 unchanged and 128 not scored."""
     if path is None:
         raise NoveltyError(f"The case {name} has no truth. Add the path of its mask.")
-    levels = read_levels(path, shape)
-    if 0 < levels.max() < 16:
-        raise NoveltyError(f"{path} goes no higher than {levels.max()}. Mark changed pixels with 255.")
+    levels = read_marks(path, shape)
     return levels > 128, levels != 128
 
 

@@ -1,24 +1,12 @@
-"""Reads a folder of training data.
-
-objects/NAME.jpg, NAME.png   a photo, and the mask of one whole object in it
-scenes/SCENE/*.jpg, *.png    a fixed camera's frames, with masks of what moves (128 is unknown)
-places/PLACE/*.jpg           one place on several visits (`months/` is read the same way)
-ROUTE/PASS/*.jpg             passes over a route; the nth photos of all passes show one place
-"""
+"""The photos that training draws on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
-import cv2
-import numpy as np
-
-from novelty_models.arrays import Image, resized
-from novelty_models.errors import ModelError
+from novelty_models.arrays import Image
 
 Item = TypeVar("Item")
-_LONGEST_SIDE_PX = 800
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,41 +41,3 @@ class Corpus:
             for side in (0, 1)
         )
         return fit, replace(held, routes=[route for route in held.routes if route[0]])
-
-
-def _read(path: Path, flags: int) -> Image:
-    data = np.fromfile(path, np.uint8)
-    image = cv2.imdecode(data, flags) if data.size else None
-    if image is None:
-        raise ModelError(f"{path} is not a readable picture. Replace or remove it.")
-    scale = min(1.0, _LONGEST_SIDE_PX / max(image.shape[:2]))
-    return resized(image, (round(image.shape[0] * scale), round(image.shape[1] * scale)))
-
-
-def _photos(folder: Path, limit: int | None = None) -> list[Photo]:
-    photos = []
-    for path in sorted(p for p in folder.glob("[!.]*") if p.suffix.lower() in (".jpg", ".jpeg"))[:limit]:
-        image, mask_path = _read(path, cv2.IMREAD_COLOR), path.with_suffix(".png")
-        mask = _read(mask_path, cv2.IMREAD_GRAYSCALE) if mask_path.exists() else np.zeros(image.shape[:2], np.uint8)
-        photos.append(Photo(image, resized(mask, image.shape)))
-    return photos
-
-
-def _groups(folder: Path, limit: int | None = None) -> list[list[Photo]]:
-    groups = [_photos(child, limit) for child in sorted(folder.glob("[!.]*")) if child.is_dir()]
-    return [group for group in groups if group]
-
-
-def read_corpus(folder: Path, more_routes: Sequence[Path] = (), route_frames: int | None = None) -> Corpus:
-    named = {field.name for field in fields(Corpus)} | {"months"}
-    route_folders = [child for child in sorted(folder.glob("[!.]*")) if child.is_dir() and child.name not in named]
-    routes = [_groups(route, route_frames) for route in (*route_folders, *more_routes)]
-    corpus = Corpus(
-        objects=[photo for photo in _photos(folder / "objects") if (photo.mask > 200).sum() > 100],
-        scenes=_groups(folder / "scenes"),
-        places=_groups(folder / "places") + _groups(folder / "months"),
-        routes=[[photos[: min(map(len, route))] for photos in route] for route in routes if route],
-    )
-    if len(corpus.objects) < 4:
-        raise ModelError(f"{folder / 'objects'} needs at least four photos (NAME.jpg), each with a mask (NAME.png).")
-    return corpus

@@ -33,26 +33,29 @@ def _natural_order(path: Path) -> list[int | str]:
 def _timed(paths: list[Path]) -> list[tuple[float, Path]]:
     """By EXIF time. An unstamped photo follows the one before it in name by a second."""
     stamps = [exif_time(path) for path in paths]
-    first = next((index for index, stamp in enumerate(stamps) if stamp is not None), 0)
-    latest, timed = (stamps[first] or 0.0) - first - 1, []
+    latest, timed = next((stamp - index - 1 for index, stamp in enumerate(stamps) if stamp is not None), -1.0), []
     for stamp, path in zip(stamps, paths, strict=True):
         latest = latest + 1 if stamp is None else stamp
         timed.append((latest, path))
     return sorted(timed, key=lambda pair: pair[0])
 
 
-def read_photos(path: Path, enough_pixels: int) -> Recording:
-    """A folder, or one photo. Among others, an unreadable photo becomes a frame with no image."""
+def photos_by_name(path: Path) -> list[Path]:
+    """Those in a folder, with 2 before 10, or the one named."""
     try:
-        found = list(path.iterdir()) if path.is_dir() else [path]
+        found = sorted(path.iterdir()) if path.is_dir() else [path]
     except OSError as error:
         raise StreamError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
-    paths = [
+    paths = (
         each for each in found if each.suffix.lower() in PHOTO_SUFFIXES and each.name[0] != "." and not each.is_dir()
-    ]
-    if not paths:
+    )
+    return sorted(paths, key=_natural_order)
+
+
+def read_photos(path: Path, enough_pixels: int) -> Recording:
+    """A folder, or one photo. Among others, an unreadable photo becomes a frame with no image."""
+    if not (photos := _timed(photos_by_name(path))):
         raise StreamError(f"{path} holds no photos. Name the folder that the JPEG or PNG files are in.")
-    photos = _timed(sorted(sorted(paths), key=_natural_order))
 
     def read(time_s: float, photo: Path) -> Frame:
         try:
