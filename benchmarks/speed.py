@@ -125,6 +125,8 @@ def live(scratch: Path) -> Rows:
         for index, jpeg in enumerate(lap_jpegs(0, 80, VGA)):
             watcher.process(decode_image(jpeg), index / 4)
     jpegs, delays = lap_jpegs(1, 450, VGA, things=True), []
+    with tempfile.TemporaryDirectory() as copy, Watcher(shutil.copytree(scratch, Path(copy, "memory"))) as watcher:
+        look_ms = median_ms([partial(_receive, watcher, jpeg, index) for index, jpeg in enumerate(jpegs[::9])])
     with daemon(scratch) as running:
         running.wait_until_ready()
         findings = (event for event in subscribe(running.publish) if event["topic"] == "finding")
@@ -136,7 +138,7 @@ def live(scratch: Path) -> Rows:
     yield "30 frames a second, moving", f"{counts['frames_filtered'] / 900:.1%} filtered; {rate:.1f} looks a second"
     yield (
         "From frame to subscriber, p95",
-        f"{1000 * p95:.0f} ms over {len(delays)} messages: {p95 * rate:.1f} looks' time",
+        f"{1000 * p95:.0f} ms over {len(delays)} messages: {1000 * p95 / look_ms:.1f} looks of {look_ms:.0f} ms",
     )
     (scratch / "limit.toml").write_text("cpu_limit_cores = 0.6")
     with daemon(scratch, "--config", scratch / "limit.toml") as running:
