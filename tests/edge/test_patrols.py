@@ -3,13 +3,14 @@
 import json
 import shutil
 
+import cv2
 import jsonschema
 import numpy as np
 import pytest
 
 from edge_novelty import Watcher
 from novelty_streams.messages import decode_mask
-from support import LAP_FRAMES, ROOT, feed, iou, of, shot, truth, walk
+from support import LAP_FRAMES, ROOT, feed, iou, noisy, of, shot, truth, walk
 
 
 def lap(memory, number, *things, gain=1.0, **settings):
@@ -147,3 +148,13 @@ def test_the_paper_engine_reads_the_other_engines_memory_and_finds_the_change(ta
     assert (
         max(iou(decode_mask(each["mask"]), truth("ball", index=each["frame"]["index"] + 1)) for each in findings) > 0.5
     )
+
+
+@pytest.mark.parametrize(("aside_px", "looks_needed"), [(0, 1), (50, 4)])
+def test_a_large_thing_cut_by_the_side_is_doubted_only_from_another_path(tmp_path, aside_px, looks_needed):
+    with Watcher(tmp_path, mode="learn") as watcher:
+        watcher.process(shot()[:, :270], 0, name="then.jpg")
+    now = cv2.circle(shot()[:, aside_px : aside_px + 270].copy(), (20, 150), 65, (40, 170, 0), -1)
+    with Watcher(tmp_path, mode="inspect") as watcher:
+        looks = [watcher.process(noisy(now, index), 20 * index, name=f"{index}.jpg") for index in range(5)]
+    assert [bool(states(events)) for events in looks].index(True) + 1 == looks_needed

@@ -78,7 +78,8 @@ def _may_have_swept_in(sighting: Sighting, best: Registration) -> bool:
     if best.shift < _ANOTHER_PATH_SHIFT:
         return False
     left, _, right, _ = carried(sighting.mask, best)
-    return (sighting.box[0] == 0 and left < _SIDE_SHARE) or (sighting.box[2] == 1 and right > 1 - _SIDE_SHARE)
+    reach = max(_SIDE_SHARE, right - left)  # the nearer, the larger it looks and the farther a step moves it
+    return (sighting.box[0] == 0 and left < reach) or (sighting.box[2] == 1 and right > 1 - reach)
 
 
 class Tracker:
