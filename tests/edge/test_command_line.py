@@ -3,8 +3,10 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import threading
+from importlib.metadata import version
 from pathlib import Path
 
 import cv2
@@ -21,7 +23,21 @@ from edge_novelty.weights import encoder_files, prepare_encoder, weights_folder
 from novelty_models.arrays import resized_mask
 from novelty_models.runtime import has_gpu
 from novelty_streams.messages import decode_mask
-from support import ROOT, cli, endpoint, iou, json_lines, of, refusal, shot, truth, walk, write_photos, write_video
+from support import (
+    COMMAND,
+    ROOT,
+    cli,
+    endpoint,
+    iou,
+    json_lines,
+    of,
+    refusal,
+    shot,
+    truth,
+    walk,
+    write_photos,
+    write_video,
+)
 
 
 def test_the_demo_finds_every_change_and_leaves_pictures(tmp_path):
@@ -43,6 +59,25 @@ def test_a_video_loses_no_frame_and_can_be_annotated(taught, tmp_path):
     assert cv2.VideoCapture(str(tmp_path / "out.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 46
     cli("memory", "filter", "--memory", taught, "--out", tmp_path / "learned.png")
     assert cv2.imread(str(tmp_path / "learned.png")).std() > 20
+
+
+def test_the_video_of_a_covered_lens_carries_its_verdict(tmp_path):
+    photos = write_photos(tmp_path / "photos", [np.zeros_like(shot())])
+    cli("run", "--source", photos, "--video", tmp_path / "out.avi")
+    _, picture = cv2.VideoCapture(str(tmp_path / "out.avi")).read()
+    lettered = np.flatnonzero((picture[10:30] > 128).any(axis=(0, 2)))
+    assert len(lettered) > 100  # "unjudged: too dark"
+
+
+def test_a_subscriber_that_hears_no_daemon_says_so():
+    with subprocess.Popen([*COMMAND, "subscribe", "--connect", endpoint()], stderr=subprocess.PIPE) as subscriber:
+        remark = subscriber.stderr.readline()
+        subscriber.terminate()
+    assert remark.startswith(b"Waiting for a daemon")
+
+
+def test_the_version_is_the_installed_one():
+    assert cli("--version").stdout.strip() == version("edge-novelty")
 
 
 def test_large_turned_photos_are_reported_in_their_own_upright_pixels(taught, tmp_path):
@@ -72,7 +107,7 @@ def test_a_video_that_stops_early_is_processed_and_the_run_fails(tmp_path):
     done = cli("run", "--source", video, check=False)
     assert done.returncode != 0
     assert re.search(r"stops decoding at frame 4\d of 300", done.stderr)
-    assert re.match(r"4\d frames", done.stdout)
+    assert re.match(r"Frames: 4\d\.", done.stdout)
 
 
 def test_a_mode_set_while_stopped_holds_for_the_next_run_alone(taught, tmp_path):

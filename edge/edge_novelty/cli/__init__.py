@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from contextlib import suppress
+from typing import Annotated
 
 import typer
 
@@ -23,6 +24,21 @@ for group in (watching, operating, preparing, measuring):
     app.add_typer(group.app)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("edge-novelty"))
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
+) -> None:
+    pass
+
+
 class _ToStandardError(logging.Handler):
     """Looks the stream up each time, since a progress bar replaces it."""
 
@@ -39,8 +55,8 @@ def _arguments() -> int:
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer does not export its usage error
             raise
-        hint = "" if "Usage:" in error.format_message() else " See --help."
-        print(error.format_message() + hint, file=sys.stderr)
+        text = error.format_message()
+        print(text if "Usage:" in text else f"{text} (See --help.)", file=sys.stderr)
         return 2
 
 

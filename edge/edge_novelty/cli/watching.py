@@ -1,5 +1,7 @@
 """The main job: run, segment, send, subscribe and the demo."""
 
+import logging
+import threading
 import time
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +14,7 @@ from edge_novelty.errors import NoveltyError
 from novelty_streams.messages import DEFAULT_PUBLISH
 
 app = Typer()
+_REMARK_ON_SILENCE_S = 3.0
 
 
 @app.command()
@@ -101,7 +104,12 @@ def subscribe(
     from edge_novelty.daemon.outputs import print_json
     from novelty_streams import subscribe
 
+    remark = f"Waiting for a daemon at {connect}. If one is running, check --connect and --keys."
+    silence = threading.Timer(_REMARK_ON_SILENCE_S, logging.getLogger(__name__).info, [remark])
+    silence.daemon = True
+    silence.start()
     for content in subscribe(connect, since, control, keys):
+        silence.cancel()
         print_json(content)
 
 
@@ -126,4 +134,4 @@ def send(
     settings, began_s = load_settings(config, topic=topic, keys=keys), time.monotonic()
     with FrameSender(to, settings.keys) as sender:
         sent = relay(open_source(source, source_options(settings)), sender, fps)
-    print(f"Sent {sent} frames in {time.monotonic() - began_s:.1f} s.")
+    print(f"Frames sent: {sent}, in {time.monotonic() - began_s:.1f} s.")

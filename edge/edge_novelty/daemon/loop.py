@@ -14,9 +14,10 @@ from edge_novelty.daemon.outputs import Outbox
 from edge_novelty.errors import NoveltyError
 from edge_novelty.memory.database import Database
 from edge_novelty.memory.store import place_name
-from edge_novelty.pictures import annotated
+from edge_novelty.pictures import annotated, write_on
 from edge_novelty.pipeline.glances import Glance
 from edge_novelty.watcher import Watcher
+from novelty_models.arrays import Image
 from novelty_streams.errors import StreamError
 from novelty_streams.frames import Frame
 from novelty_streams.images import encode_image
@@ -109,21 +110,27 @@ class Daemon:
     def _stuck(self) -> bool:
         return time.monotonic() - min(self._busy_since.copy().values(), default=float("inf")) > _STUCK_AFTER_S
 
+    def _verdict(self) -> tuple[str, str | None]:
+        """The last look's, with its reason, unless the daemon has gone blind since."""
+        latest, fed = self.watcher.looker.latest, not self.source or self.source.health()["state"] == "ok"
+        if latest and fed and not self._paused and not self._stuck:
+            return latest.verdict, latest.reason
+        return "unjudged", "paused" if self._paused else "no_frames"
+
     def status(self) -> Message:
         watcher, source, latest = self.watcher, self.source, self.watcher.looker.latest
         memory, attention = watcher.memory, watcher.attention
-        health = source.health() if source else {"state": "ok"}
         degraded = "the pipeline is stuck" if self._stuck else memory.degraded and f"the memory {memory.degraded}"
-        seeing = health["state"] == "ok" and not self._paused and not self._stuck and latest is not None
+        verdict, reason = self._verdict()
         return memory.message(
             "status",
             time.time(),
-            source=health,
+            source=source.health() if source else {"state": "ok"},
             mode=watcher.mode,
             paused=self._paused,
             degraded=degraded,
-            verdict=latest.verdict if latest and seeing else "unjudged",
-            reason=latest.reason if latest and seeing else "paused" if self._paused else "no_frames",
+            verdict=verdict,
+            reason=reason,
             place=place_name(latest.place) if latest else None,
             engine=watcher.settings.engine,
             provider=watcher.engine.provider,
@@ -153,13 +160,15 @@ class Daemon:
                     systemd.notify("WATCHDOG=1")
             done.wait(0.1)
 
-    def picture(self) -> Any:
-        """The newest frame, with its salient points and the last look's outlines."""
+    def picture(self) -> Image | None:
+        """The newest frame, with its salient points and the last look's outlines and verdict."""
         glance, latest = self._newest, self.watcher.looker.latest
         if glance is None or glance.source.image is None:
             return None
         masks = [(sighting.mask, sighting.change) for sighting in latest.changes.seen.values()] if latest else []
-        return annotated(glance.source.image, masks, glance.patches, glance.novel)
+        picture = annotated(glance.source.image, masks, glance.patches, glance.novel)
+        write_on(picture, ": ".join(filter(None, self._verdict())).replace("_", " "), 10, 24)
+        return picture
 
     def answer(self, raw: Message) -> Any:
         """On the control socket's thread."""

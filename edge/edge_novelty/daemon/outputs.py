@@ -92,4 +92,4 @@ class Narrator:
         reasons = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in self._reasons.most_common())
         visits = f"Visits: {verdicts or 'none'}" + (f" ({reasons})" if reasons else "")
         findings = f"{self._states['new']} new, {self._states['gone']} gone, {still_open} open"
-        return f"{frames} frames, {looks} looks. {visits}. Findings: {findings}."
+        return f"Frames: {frames}. Looks: {looks}. {visits}. Findings: {findings}."
