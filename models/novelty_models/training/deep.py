@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from novelty_models.training.muon import Muon
 from novelty_models.training.network import Head
 from novelty_models.training.projection import fit_projection
 from novelty_models.training.props import Props
+from novelty_models.training.spool import spooled
 from novelty_models.training.stages import Stager
 from novelty_models.views import View, working_image
 
@@ -53,12 +54,12 @@ class ExampleMaker:
     def _view(self, image: Image) -> View:
         return self.projection.view(image, self._encoder.encode(image))
 
-    def make(self, corpus: Corpus, stages: int, random: Generator) -> list[Example]:
+    def make(self, corpus: Corpus, stages: int, random: Generator) -> Iterator[Example]:
         stager, props = Stager(corpus, self._views.__getitem__), Props(corpus)
         made = self._pool.map(
             lambda r: examples_of(compose(r, stager.stage(r), props), self._view), random.spawn(stages)
         )
-        return [example for examples in self._progress(made, "Making examples", stages) for example in examples]
+        return (example for examples in self._progress(made, "Making examples", stages) for example in examples)
 
 
 def _revisited(corpus: Corpus) -> list[Photo]:
@@ -140,7 +141,6 @@ def export(head: Head, projection: Projection, example: Example, out: Path) -> N
     (exported,) = Runtime(1).cpu_session(model.SerializeToString()).run(None, feed)
     if not np.allclose(exported, head(*inputs).detach().numpy(), atol=0.01):
         raise ModelError("The exported head disagrees with the trained one. Try another version of torch.")
-    out.mkdir(parents=True, exist_ok=True)
     projection.save(out / PROJECTION_FILE)
     onnx.save(model, out / HEAD_FILE)
 
@@ -150,10 +150,10 @@ def train(
 ) -> dict[str, float]:
     """Writes the models to `out`, and returns their scores on the held-out part of the corpus."""
     torch.set_num_threads(threads)
+    out.mkdir(parents=True, exist_ok=True)
     fit, held = corpus.split()
     maker = ExampleMaker(fit, held, files, threads, progress)
-    examples = maker.make(fit, stages, default_rng([seed, 0]))
+    examples = spooled(maker.make(fit, stages, default_rng([seed, 0])), out)
     head = fit_head(examples, steps, seed, progress)
     export(head, maker.projection, examples[0], out)
-    del examples
-    return validate(head, maker.make(held, max(stages // 15, 2), default_rng([seed, 1])))
+    return validate(head, list(maker.make(held, max(stages // 15, 2), default_rng([seed, 1]))))
