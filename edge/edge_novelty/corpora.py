@@ -7,6 +7,7 @@ import numpy as np
 
 from edge_novelty.errors import NoveltyError
 from edge_novelty.evaluation.truth import read_marks
+from edge_novelty.pictures import fitted
 from novelty_models.arrays import resized
 from novelty_models.training.corpus import Corpus, Photo
 from novelty_streams.images import read_picture
@@ -18,8 +19,8 @@ _NOT_ROUTES = ("objects", "scenes", "places", "months")
 
 def _photo(path: Path, mask: Path | None) -> Photo:
     image = read_picture(path, _LONGEST_SIDE_PX**2).pixels
-    scale = min(1.0, _LONGEST_SIDE_PX / max(image.shape[:2]))
-    image = resized(image, (round(image.shape[0] * scale), round(image.shape[1] * scale)))
+    height, width = image.shape[:2]
+    image = fitted(image, width, height, min(max(width, height), _LONGEST_SIDE_PX))
     return Photo(image, resized(read_marks(mask), image.shape) if mask else np.zeros(image.shape[:2], np.uint8))
 
 

@@ -16,6 +16,7 @@ from edge_novelty.memory.database import Database
 from edge_novelty.memory.store import place_name
 from edge_novelty.pictures import annotated, write_on
 from edge_novelty.pipeline.glances import Glance
+from edge_novelty.pipeline.outcomes import Outcome
 from edge_novelty.watcher import Watcher
 from novelty_models.arrays import Image
 from novelty_streams.errors import StreamError
@@ -110,22 +111,24 @@ class Daemon:
     def _stuck(self) -> bool:
         return time.monotonic() - min(self._busy_since.copy().values(), default=float("inf")) > _STUCK_AFTER_S
 
-    def _verdict(self) -> tuple[str, str | None]:
+    def _health(self) -> Message:
+        return self.source.health() if self.source else {"state": "ok"}
+
+    def _verdict(self, latest: Outcome | None, health: Message) -> tuple[str, str | None]:
         """The last look's, with its reason, unless the daemon has gone blind since."""
-        latest, fed = self.watcher.looker.latest, not self.source or self.source.health()["state"] == "ok"
-        if latest and fed and not self._paused and not self._stuck:
+        if latest and health["state"] == "ok" and not self._paused and not self._stuck:
             return latest.verdict, latest.reason
         return "unjudged", "paused" if self._paused else "no_frames"
 
     def status(self) -> Message:
         watcher, source, latest = self.watcher, self.source, self.watcher.looker.latest
-        memory, attention = watcher.memory, watcher.attention
+        memory, attention, health = watcher.memory, watcher.attention, self._health()
         degraded = "the pipeline is stuck" if self._stuck else memory.degraded and f"the memory {memory.degraded}"
-        verdict, reason = self._verdict()
+        verdict, reason = self._verdict(latest, health)
         return memory.message(
             "status",
             time.time(),
-            source=source.health() if source else {"state": "ok"},
+            source=health,
             mode=watcher.mode,
             paused=self._paused,
             degraded=degraded,
@@ -167,7 +170,7 @@ class Daemon:
             return None
         masks = [(sighting.mask, sighting.change) for sighting in latest.changes.seen.values()] if latest else []
         picture = annotated(glance.source.image, masks, glance.patches, glance.novel)
-        write_on(picture, ": ".join(filter(None, self._verdict())).replace("_", " "), 10, 24)
+        write_on(picture, ": ".join(filter(None, self._verdict(latest, self._health()))).replace("_", " "), 10, 24)
         return picture
 
     def answer(self, raw: Message) -> Any:
