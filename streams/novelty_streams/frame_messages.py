@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from novelty_streams.calibration import Calibration
 from novelty_streams.errors import StreamError
 from novelty_streams.frames import MOST_META_BYTES, MOST_PIXELS, Frame, Meta, Pixels, check_size, plain_meta
 from novelty_streams.images import Picture, decode_picture, to_bgr
@@ -14,17 +15,22 @@ from novelty_streams.ros_images import ros_pixels
 _RAW_TYPES = ("uint8", "uint16", "float32")
 
 
-def pack_frame(picture: bytes, time_s: float | None, name: str | None, meta: Meta | None) -> list[bytes]:
-    return [json.dumps({"msg": plain_meta(meta), "time": time_s, "name": name}).encode(), picture]
+def pack_frame(
+    picture: bytes, time_s: float | None, name: str | None, meta: Meta | None, calibration: Calibration | None = None
+) -> list[bytes]:
+    header: Meta = {"msg": plain_meta(meta), "time": time_s, "name": name}
+    if calibration:
+        header["camera_info"] = calibration.camera_info()
+    return [json.dumps(header).encode(), picture]
 
 
 def _seconds(stamp: Any) -> float | None:
-    """From a number, or from ROS's seconds and nanoseconds."""
+    """From a number, or from ROS's seconds and nanoseconds, where both at zero mean that it was never set."""
     if isinstance(stamp, dict):
         whole, nanos = (
             _seconds(stamp.get(two, stamp.get(one))) for two, one in (("sec", "secs"), ("nanosec", "nsecs"))
         )
-        return None if whole is None else whole + (nanos or 0) / 1e9
+        return None if whole is None else whole + (nanos or 0) / 1e9 or None
     return float(stamp) if type(stamp) in (int, float) else None
 
 
@@ -65,7 +71,10 @@ def unpack_frame(parts: list[bytes], arrived_s: float, enough_pixels: int = MOST
         meta = sent if sent is None or isinstance(sent, dict) else {"sender": sent}
         stamps = _seconds(header.get("time")), _seconds((meta or {}).get("stamp")), arrived_s
         name = header["name"] if isinstance(header.get("name"), str) else None
+        time_s = next(stamp for stamp in stamps if stamp is not None)
+        info = header.get("camera_info")
+        calibration = None if info is None else Calibration.from_camera_info(info)
         pixels, whole_size = _picture(header, parts[1], enough_pixels)
-        return Frame(pixels, next(stamp for stamp in stamps if stamp is not None), name, meta, whole_size=whole_size)
+        return Frame(pixels, time_s, name, meta, whole_size=whole_size, calibration=calibration)
     except StreamError as error:
         return Frame(None, arrived_s, problem=f"A frame message was refused. {error}")

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import msgpack
 from numpy.typing import NDArray
 
+from novelty_streams.calibration import Calibration
 from novelty_streams.errors import StreamError
 
 Pixels: TypeAlias = NDArray[Any]
@@ -26,6 +27,7 @@ class Frame:
     meta: Meta | None = None
     problem: str | None = None  # why there is no image
     whole_size: tuple[int, int] | None = None  # width and height, where `image` was decoded smaller
+    calibration: Calibration | None = None
 
     @property
     def size(self) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from novelty_streams.calibration import Calibration
 from novelty_streams.errors import StreamError
 from novelty_streams.frames import Meta, Pixels
 from novelty_streams.sockets import Requester
@@ -17,7 +18,12 @@ class FrameSender:
         self._requester, self.patience_s = Requester(endpoint, keys), patience_s
 
     def send(
-        self, image: Pixels | bytes, time_s: float | None = None, meta: Meta | None = None, name: str | None = None
+        self,
+        image: Pixels | bytes,
+        time_s: float | None = None,
+        meta: Meta | None = None,
+        name: str | None = None,
+        calibration: Calibration | None = None,
     ) -> None:
         """`image` is a BGR array, sent as JPEG, or a picture file's bytes. Returns once the daemon has it."""
         # Imported here so that a subscriber need not load OpenCV.
@@ -25,7 +31,7 @@ class FrameSender:
         from novelty_streams.images import encode_image, to_bgr
 
         picture = image if isinstance(image, bytes) else encode_image(to_bgr(image))
-        parts = pack_frame(picture, None if time_s is None else float(time_s), name, meta)
+        parts = pack_frame(picture, None if time_s is None else float(time_s), name, meta, calibration)
         deadline = time.monotonic() + self.patience_s
         while self._requester.request(parts, min(_RETRY_AFTER_S, self.patience_s)) is None:
             if time.monotonic() >= deadline:
