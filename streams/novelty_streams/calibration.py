@@ -15,6 +15,7 @@ from novelty_streams.errors import StreamError
 Floats: TypeAlias = NDArray[np.float64]
 
 _COEFFICIENTS = {"plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
+_OTHER_NAMES = {"fisheye": "equidistant", "brown conrady": "plumb_bob"}
 _YAML_NAMES = {
     "image_width": "width",
     "image_height": "height",
@@ -136,7 +137,7 @@ def _lens(named: Any, coefficients: Any) -> tuple[str, tuple[float, ...]]:
     """The model, with exactly its number of coefficients. Drivers pad them with zeros, or leave them out."""
     d = _numbers([] if coefficients is None else coefficients, "distortion coefficients").tolist()
     model = str(named or "plumb_bob").strip().lower()[:40]
-    model = "equidistant" if model == "fisheye" else model
+    model = _OTHER_NAMES.get(model, model)
     if model != "equidistant" and not any(d):
         model = "plumb_bob"
     elif model == "plumb_bob" and any(d[5:]):

@@ -23,7 +23,8 @@ _W_FIRST = re.compile(r"\b(q\w*)w\b\W+\1x\b", re.IGNORECASE)
 class Trajectory:
     """Poses at times, in any order. Of two at one time, the later given holds."""
 
-    def __init__(self, times_s: ArrayLike, poses: ArrayLike) -> None:
+    def __init__(self, times_s: ArrayLike, poses: ArrayLike, slack_s: float = _SLACK_S) -> None:
+        self._slack_s = slack_s
         self._times_s, last = np.unique(np.asarray(times_s, float)[::-1], return_index=True)
         self._poses = np.asarray(poses, float).reshape(-1, 7)[::-1][last]
         self._poses[:, 3:] /= np.linalg.norm(self._poses[:, 3:], axis=1, keepdims=True)
@@ -43,7 +44,7 @@ class Trajectory:
         if len(times_s) == 2 and times_s[1] - times_s[0] <= self._longest_gap_s:
             return _between(poses[0], poses[1], (time_s - times_s[0]) / (times_s[1] - times_s[0]))
         distances_s = np.abs(times_s - time_s)
-        return poses[distances_s.argmin()].tolist() if distances_s.min() <= _SLACK_S else None
+        return poses[distances_s.argmin()].tolist() if distances_s.min() <= self._slack_s else None
 
 
 def _between(one: Floats, other: Floats, share: float) -> list[float]:
