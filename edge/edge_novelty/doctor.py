@@ -56,7 +56,7 @@ def _camera(settings: Settings) -> Diagnosis:
             source.start()
             frame = source.get(_FIRST_FRAME_WITHIN_S)
             if frame is None:
-                return "FAIL", str(
+                return "note" if source.awaits_key_frame else "FAIL", str(
                     source.health()["problem"] or f"No frame came in {_FIRST_FRAME_WITHIN_S} s. Start the sender."
                 )
     if frame is None or frame.image is None:

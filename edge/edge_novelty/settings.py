@@ -39,6 +39,7 @@ class CaptureSettings(_Section):
     fps: float | None = Field(default=None, gt=0)
     fourcc: str | None = Field(default=None, min_length=4, max_length=4)
     pipeline: str | None = None
+    certificate: Location | None = None
 
 
 class MqttSettings(_Section):
@@ -51,7 +52,7 @@ class MqttSettings(_Section):
 
 
 class Settings(_Section):
-    source: str | None = None
+    source: str | None = Field(default=None, repr=False)  # it may hold a password
     topic: str | None = None
     camera: str | None = Field(default=None, min_length=1, max_length=100)
     memory: Location | None = None

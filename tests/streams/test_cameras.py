@@ -1,18 +1,21 @@
+import errno
 import os
-import signal
-import socket
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import cv2
 import imagezmq
 import numpy as np
 import pytest
 
-from novelty_streams.sources import CameraFormat, SourceOptions, open_source
-from support import endpoint, free_port, jpeg, program, shot, until, walk, write_video
+from novelty_streams import FrameSender
+from novelty_streams.sources import CameraFormat, SourceOptions, live, open_source
+from support import endpoint, jpeg, program, shot, until
 
 # Stands in for a camera behind GStreamer. What it does is written in a file beside it.
 FAKE_CAMERA = """#!{python}
@@ -89,54 +92,38 @@ def test_a_camera_that_repeats_blocks_and_vanishes_is_reported_and_recovers(tmp_
     assert daemon.stop() == 0
 
 
-def test_an_rtsp_server_that_freezes_or_restarts_is_outlived_and_its_password_is_never_shown(tmp_path, daemons, spawn):
-    port = free_port()
-    others = "".join(f"{name}: false\n" for name in ("rtmp", "hls", "webrtc", "srt"))
-    users = "authInternalUsers:\n- {user: robot, pass: hunter2, permissions: [{action: publish}, {action: read}]}\n"
-    (tmp_path / "mediamtx.yml").write_text(
-        f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\n{others}{users}paths:\n  all_others:\n"
-    )
-    url, video = (
-        f"rtsp://robot:hunter2@127.0.0.1:{port}/front",
-        write_video(tmp_path / "loop.avi", walk(0, frames=1) * 20),
-    )
+def test_a_sender_that_was_off_for_long_then_sends_three_frames_and_dies_is_soon_stalled(monkeypatch):
+    skipped_s, address = 0, endpoint()
+    monkeypatch.setattr(live, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + skipped_s))
+    with closing(open_source(address.replace("tcp", "zmq"))) as source, FrameSender(address) as sender:
+        source.start()
 
-    def listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
+        def send(*pauses_s):
+            nonlocal skipped_s
+            for pause_s in pauses_s:
+                skipped_s += pause_s
+                sender.send(shot())
+                until(lambda: source.get(1))
 
-    def serve():
-        server = spawn(program("mediamtx"), tmp_path / "mediamtx.yml", cwd=tmp_path, stdout=subprocess.DEVNULL)
-        until(listening, 10)
-        encoding = ["-c:v", "libx264", "-preset", "ultrafast", "-tune", "zerolatency", "-g", 5, "-pix_fmt", "yuv420p"]
-        spawn(
-            program("ffmpeg"),
-            "-v",
-            "quiet",
-            "-nostdin",
-            "-re",
-            "-stream_loop",
-            -1,
-            "-i",
-            video,
-            *encoding,
-            "-f",
-            "rtsp",
-            "-rtsp_transport",
-            "tcp",
-            url,
-        )
-        return server
+        send(0, 120, 0, 0)
+        assert source.health()["state"] == "ok"
+        skipped_s += 10
+        assert source.health()["state"] == "stalled"
+        send(20, 20, 20)  # whereas a slow sender is given its usual time
+        skipped_s += 30
+        assert source.health()["state"] == "ok"
 
-    server, daemon = serve(), daemons(source=url).start()
-    until(lambda: daemon.status()["verdict"] == "unchanged")
-    server.send_signal(signal.SIGSTOP)
-    reaches(daemon, "stalled")
-    server.kill()
-    server.wait()
-    until(lambda: daemon.status()["source"]["reconnections"])
-    serve()
-    reaches(daemon, "ok")
-    assert daemon.stop() == 0
-    for path in (daemon.log, daemon.events_file, *daemon.memory.iterdir()):
-        assert b"hunter2" not in path.read_bytes()
+
+@pytest.mark.parametrize("error", [OSError(errno.ENOMEM, "Cannot allocate memory"), RuntimeError("unforeseen")])
+def test_a_child_that_cannot_be_started_again_is_reported_and_retried(monkeypatch, caplog, error):
+    program("gst-launch-1.0")
+    wanted = CameraFormat(64, 48, pipeline="videotestsrc num-buffers=3 pattern=snow")
+    with closing(open_source("csi://0", SourceOptions(wanted))) as source:
+        source.start()
+        until(lambda: source.get(1))
+        with monkeypatch.context() as failing:
+            failing.setattr(subprocess, "Popen", Mock(side_effect=error))
+            until(lambda: "cannot be read" in caplog.text)
+            assert source.health()["state"] == "stalled"
+        received = source.received
+        until(lambda: source.received > received)

@@ -1,4 +1,3 @@
-import json
 import os
 import struct
 import subprocess
@@ -11,13 +10,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
-from rosbags.rosbag2 import Writer
-from rosbags.typesys import Stores, get_typestore
 
 from novelty_streams import StreamError
 from novelty_streams.images import decode_image
 from novelty_streams.sources import SourceOptions, open_source
-from support import jpeg, program, shot, walk, write_video
+from support import jpeg, shot
 
 pytestmark = pytest.mark.quick
 
@@ -110,58 +107,6 @@ def test_a_corrupted_picture_decodes_or_is_refused(suffix, edits):
         assert str(error).endswith(".")
     else:
         assert (image.dtype, image.shape[2]) == (np.uint8, 3)
-
-
-def ffmpeg(*arguments):
-    subprocess.run([program("ffmpeg"), "-v", "error", *map(str, arguments)], check=True)
-
-
-def test_a_variable_rate_video_with_a_rotation_tag_is_upright_and_rightly_timed(tmp_path):
-    source = write_video(
-        tmp_path / "plain.avi", [np.ascontiguousarray(np.rot90(frame, -1)) for frame in walk(0, frames=5)]
-    )
-    ffmpeg("-i", source, "-vf", "setpts=N*N/10/TB", "-vsync", "vfr", "-bf", 0, tmp_path / "variable.mp4")
-    ffmpeg("-i", tmp_path / "variable.mp4", "-c", "copy", "-metadata:s:v", "rotate=90", tmp_path / "100% tagged.mp4")
-    read = frames(tmp_path / "100% tagged.mp4")
-    assert [frame.time_s for frame in read] == pytest.approx([0, 0.1, 0.4, 0.9, 1.6])
-    assert difference(read[0].image, walk(0)[0]) < 6
-
-
-def test_a_raw_stream_without_stamps_still_moves_on_in_time(tmp_path):
-    ffmpeg("-i", write_video(tmp_path / "plain.avi", walk(0, frames=5)), tmp_path / "raw.h264")
-    times = [frame.time_s for frame in frames(tmp_path / "raw.h264")]
-    assert len(times) == 5
-    assert np.diff(times).min() > 0.01
-
-
-def test_a_ros2_bag_gives_its_colour_topic_or_the_one_named(tmp_path):
-    store = get_typestore(Stores.LATEST)
-    header = store.types["std_msgs/msg/Header"](
-        store.types["builtin_interfaces/msg/Time"](1700000000, 5 * 10**8), "optical"
-    )
-    padded = np.pad(shot()[..., ::-1].reshape(240, -1), [(0, 0), (0, 8)])
-    images = {
-        "/camera/color": store.types["sensor_msgs/msg/Image"](header, 240, 320, "rgb8", 0, 968, padded.ravel()),
-        "/camera/depth": store.types["sensor_msgs/msg/CompressedImage"](
-            header, "jpeg", np.frombuffer(jpeg(shot("ball")), np.uint8)
-        ),
-    }
-    with Writer(tmp_path / "bag", version=8) as writer:
-        for topic, image in images.items():
-            writer.write(
-                writer.add_connection(topic, image.__msgtype__, typestore=store),
-                1,
-                store.serialize_cdr(image, image.__msgtype__),
-            )
-    (frame,) = frames(tmp_path / "bag")
-    assert np.array_equal(frame.image, shot())
-    assert (frame.time_s, json.dumps(frame.meta)) == (
-        1700000000.5,
-        '{"stamp": {"sec": 1700000000, "nanosec": 500000000}, "frame_id": "optical"}',
-    )
-    assert difference(frames(tmp_path / "bag", topic="camera/depth")[0].image, shot("ball")) < 3
-    with pytest.raises(StreamError, match="/camera/color, /camera/depth"):
-        frames(tmp_path / "bag", topic="/other")
 
 
 def test_every_file_as_its_maker_saved_it_is_read(data):

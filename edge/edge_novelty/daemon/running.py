@@ -27,7 +27,8 @@ from edge_novelty.settings import Settings
 from novelty_streams.control import ControlServer
 from novelty_streams.messages import DEFAULT_CONTROL, DEFAULT_PUBLISH, Message
 from novelty_streams.publisher import Publisher
-from novelty_streams.sources import CameraFormat, LiveSource, Recording, SourceOptions, open_source, without_secrets
+from novelty_streams.sources import CameraFormat, LiveSource, Recording, SourceOptions, open_source
+from novelty_streams.sources.urls import camera_name, former_camera_name, without_secrets
 
 if TYPE_CHECKING:
     from edge_novelty.daemon.loop import Daemon
@@ -50,13 +51,30 @@ def default_memory(camera: str) -> Path:
     return platformdirs.user_data_path("edge-novelty") / _folder_name(camera)
 
 
+def _find_former_memory(source: str) -> None:
+    """Release 0.3 kept a password in the path in a default name, and left the query out."""
+    name = former_camera_name(source)
+    former, folder = default_memory(name), default_memory(camera_name(source))
+    if folder.exists() or not former.is_dir():
+        return
+    if name == former_camera_name(without_secrets(source)):
+        # Any channel of this camera may own it, so only the user can say.
+        _log.warning("Starting an empty memory. If %s is this camera's, run with --camera %s.", former, name)
+    elif is_in_use(former):
+        raise NoveltyError("Another daemon is using this camera's memory. Stop it, or give this one its own --memory.")
+    else:
+        former.rename(folder)
+        _log.warning("This camera's memory had a password in its name, and is now %s.", folder)
+
+
 def _with_defaults(settings: Settings, source: LiveSource | Recording) -> Settings:
-    name = without_secrets(settings.source or "")
     if isinstance(source, Recording):
         if not settings.memory:
             _log.info("Using a temporary memory. Pass --memory DIR to keep what is learned.")
         return settings
-    camera = settings.camera or re.sub(r"\W+", "-", name.removeprefix("/dev/")).strip("-")[:100]
+    camera = settings.camera or camera_name(settings.source or "")
+    if not settings.camera and not settings.memory:
+        _find_former_memory(settings.source or "")
     endpoints = {"publish": settings.publish or DEFAULT_PUBLISH, "control": settings.control or DEFAULT_CONTROL}
     return settings.model_copy(
         update={"camera": camera, "memory": settings.memory or default_memory(camera), **endpoints}

@@ -1,4 +1,4 @@
-"""V4L2, RTSP and CSI cameras, each read through a child process that is replaced when it stalls."""
+"""V4L2, network and CSI cameras, each read through a child process that is replaced when it stalls."""
 
 import json
 import os
@@ -20,10 +20,15 @@ import numpy as np
 
 from novelty_streams.errors import StreamError
 from novelty_streams.frames import Frame, Pixels, check_size
-from novelty_streams.sources.live import LiveSource
+from novelty_streams.sources.certificates import read_certificates
+from novelty_streams.sources.child_output import AWAITING_KEY_FRAME, PROBLEM
+from novelty_streams.sources.live import STALLED_AFTER_S, LiveSource
+from novelty_streams.sources.urls import url_to_dial, without_secrets
 
 _FIRST_FRAME_WITHIN_S, _NEXT_FRAME_WITHIN_S = 15.0, 5.0
 _CAPTURE = [sys.executable, "-m", "novelty_streams.sources.capture"]
+_NETWORK_CAPTURE = [sys.executable, "-m", "novelty_streams.sources.network_capture"]
+_LONGEST_LINE = 4096
 _ARGUS = "nvarguscamerasrc sensor-id={sensor} ! video/x-raw(memory:NVMM),{caps} ! nvvidconv ! video/x-raw,format=BGRx"
 
 
@@ -34,6 +39,7 @@ class CameraFormat:
     fps: float | None = None
     fourcc: str | None = None
     pipeline: str | None = None  # GStreamer elements to use in place of the Jetson's own for csi://
+    certificate: Path | None = None  # to trust for rtsps:// and https://
 
 
 def _read_pixels(stream: IO[bytes], width: int, height: int, channels: int) -> Pixels | None:
@@ -47,7 +53,7 @@ def _frame(pixels: Pixels, time_s: float) -> Frame:
 
 
 class _ChildCamera(LiveSource):
-    has_sensor_noise = True  # then a frame that comes twice is a stuck buffer, not a still scene
+    is_local_camera = True
     _deadline_s = 0.0
 
     @abstractmethod
@@ -58,8 +64,11 @@ class _ChildCamera(LiveSource):
     def _advice(self) -> str:
         """What to say when it gives no frames."""
 
+    def _line(self, stream: IO[bytes]) -> bytes:
+        return stream.readline(_LONGEST_LINE)
+
     def _next(self, stream: IO[bytes]) -> Pixels | None:
-        size = stream.readline(32).split()
+        size = self._line(stream).split()
         return (
             _read_pixels(stream, int(size[0]), int(size[1]), 3) if len(size) == 2 and b"".join(size).isdigit() else None
         )
@@ -71,10 +80,10 @@ class _ChildCamera(LiveSource):
         # Its messages are dropped because FFmpeg's repeat the URL, password and all.
         with subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, pipesize=2**20) as child:
             assert child.stdin and child.stdout
-            with suppress(BrokenPipeError):
-                os.write(child.stdin.fileno(), request.encode())
-            threading.Thread(target=self._watch, args=(child,), name="watchdog", daemon=True).start()
             try:
+                with suppress(BrokenPipeError):
+                    os.write(child.stdin.fileno(), request.encode())
+                threading.Thread(target=self._watch, args=(child,), name="watchdog", daemon=True).start()
                 self._relay(child.stdout)
             finally:
                 child.kill()
@@ -84,7 +93,8 @@ class _ChildCamera(LiveSource):
     def _relay(self, stream: IO[bytes]) -> None:
         previous = None
         while (pixels := self._next(stream)) is not None:
-            sample = pixels[::3, ::3].tobytes() if self.has_sensor_noise else None
+            # A sensor has noise, so a frame that comes twice is a stuck buffer. A codec repeats a still scene exactly.
+            sample = pixels[::3, ::3].tobytes() if self.is_local_camera else None
             flat = sample is not None and sample == previous and np.ptp(pixels[::8, ::8, 1]) < 8  # the gate's to report
             if sample is None or sample != previous or flat:
                 self._deadline_s = time.monotonic() + max(_NEXT_FRAME_WITHIN_S, 3 * min(self._interval_s, 5))
@@ -99,7 +109,7 @@ class _ChildCamera(LiveSource):
     def probe(self) -> None:
         """A local camera that gives no first frame is refused; one that is lost later is waited for."""
         self.start()
-        while self.has_sensor_noise and not self.received:
+        while self.is_local_camera and not self.received:
             if self._problem:
                 raise StreamError(self._problem)
             time.sleep(0.02)
@@ -121,7 +131,7 @@ class V4l2Camera(_ChildCamera):
         self._wanted = wanted
 
     def _command(self) -> tuple[list[str], str]:
-        return _CAPTURE, json.dumps({"source": str(self._device.resolve()), **asdict(self._wanted)}) + "\n"
+        return _CAPTURE, json.dumps({"source": str(self._device.resolve()), **asdict(self._wanted)}, default=str) + "\n"
 
     def _advice(self) -> str:
         if not self._device.exists():
@@ -133,17 +143,31 @@ class V4l2Camera(_ChildCamera):
 
 
 class NetworkCamera(_ChildCamera):
-    has_sensor_noise = False  # a codec repeats a still scene exactly
+    is_local_camera = False
 
-    def __init__(self, url: str, name: str) -> None:
-        super().__init__(name)
-        self._url = url
+    def __init__(self, url: str, certificate: Path | None) -> None:
+        super().__init__(without_secrets(url))
+        if certificate:
+            read_certificates(certificate)
+        self._request = json.dumps({"url": url_to_dial(url), "certificate": certificate}, default=str) + "\n"
 
     def _command(self) -> tuple[list[str], str]:
-        return _CAPTURE, json.dumps({"source": self._url, **asdict(CameraFormat())}) + "\n"
+        return _NETWORK_CAPTURE, self._request
+
+    def _line(self, stream: IO[bytes]) -> bytes:
+        began_s = time.monotonic()
+        while (line := super()._line(stream)) == AWAITING_KEY_FRAME:  # to reconnect would begin the wait again
+            self._deadline_s = time.monotonic() + _FIRST_FRAME_WITHIN_S
+            if time.monotonic() - began_s > STALLED_AFTER_S:
+                self.awaits_key_frame = True
+                self._report(f"{self.name} is connected, and waits for a key frame. Set it to send them more often.")
+        self.awaits_key_frame = False
+        if line.startswith(PROBLEM):
+            raise StreamError(f"{self.name} gives no frames. {line.removeprefix(PROBLEM).decode().strip()}")
+        return line
 
     def _advice(self) -> str:
-        return f"{self.name} gives no frames. Check the address, the password and that the camera is on."
+        return f"{self.name} gives no frames. It does not answer. Check the address, the network and that it is on."
 
 
 class CsiCamera(_ChildCamera):

@@ -1,23 +1,19 @@
-"""The child process that reads a V4L2 or RTSP camera, and writes each frame's size and BGR bytes to standard output.
+"""The child process that reads a V4L2 camera.
 
-A read from a lost camera can block for good, and only a process can be made to give up. Its settings
-come on standard input, where no process listing shows a password.
+A read from a lost camera can block for good, and only a process can be made to give up.
 """
 
 import json
-import os
 import sys
 
 import cv2
 
-from novelty_streams.sources.recordings import quiet_capture
+from novelty_streams.sources.child_output import write_frame
 
 
 def main() -> None:
     request = json.loads(sys.stdin.readline())
-    is_network = "://" in request["source"]
-    os.environ["OPENCV_FFMPEG_CAPTURE_OPTIONS"] = "rtsp_transport;tcp"
-    capture = quiet_capture(request["source"], cv2.CAP_FFMPEG if is_network else cv2.CAP_V4L2)
+    capture = cv2.VideoCapture(request["source"], cv2.CAP_V4L2)
     if request["fourcc"]:
         capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*request["fourcc"]))
     for key, name in (
@@ -27,13 +23,8 @@ def main() -> None:
     ):
         if request[key]:
             capture.set(name, request[key])
-    stamp = None
     while (image := capture.read()[1]) is not None:
-        stamp, previous = capture.get(cv2.CAP_PROP_POS_MSEC), stamp
-        if not is_network or stamp != previous:  # a frozen server's last frame comes again as a success
-            sys.stdout.buffer.write(b"%d %d\n" % (image.shape[1], image.shape[0]))
-            sys.stdout.buffer.write(image.data)
-            sys.stdout.buffer.flush()
+        write_frame(image)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What all live sources share: a reading thread, a short queue that drops its oldest, and health."""
 
 import logging
+import statistics
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -16,6 +17,8 @@ _log = logging.getLogger(__name__)
 
 
 class LiveSource(ABC):
+    is_local_camera = False  # then `probe` refuses it if it gives no first frame
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.received = self.dropped = self.reconnections = self.taken_index = 0
@@ -23,8 +26,10 @@ class LiveSource(ABC):
         self._arrived, self._closing = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._keep_reading, name="source", daemon=True)
         self._last_frame_s: float | None = None
-        self._interval_s = 0.0
+        self._intervals_s: deque[float] = deque(maxlen=3)
+        self._interval_s = 0.0  # their median, so that an outage does not pass for a habit
         self._problem: str | None = None
+        self.awaits_key_frame = False
 
     @abstractmethod
     def _read(self) -> None:
@@ -45,20 +50,29 @@ class LiveSource(ABC):
         while not self._closing.is_set():
             try:
                 self._read()
+                continue
             except StreamError as error:
-                if self._problem != str(error) and self._last_frame_s is not None:
-                    _log.warning("%s Reconnecting.", error)
-                self._problem = str(error)
-                self.reconnections += 1
-                self._closing.wait(_RECONNECT_AFTER_S)
+                problem = str(error)
+            except Exception as error:  # such as no memory for a child process. Its whole text may hold a password
+                problem = f"{self.name} cannot be read: {getattr(error, 'strerror', None) or type(error).__name__}."
+            self._report(problem, " Trying again." if self._last_frame_s is None else " Reconnecting.")
+            self.reconnections += 1
+            self._closing.wait(_RECONNECT_AFTER_S)
+
+    def _report(self, problem: str, ending: str = "") -> None:
+        will_be_refused = self.is_local_camera and self._last_frame_s is None
+        if problem != self._problem and not will_be_refused:
+            _log.warning("%s%s", problem, ending)
+        self._problem = problem
 
     def _offer(self, decode: Callable[[], Frame], size_bytes: int) -> None:
         """Decoding is left to the taker, so that a dropped frame costs nothing."""
         now = time.monotonic()
         with self._arrived:
             if self._last_frame_s is not None:
-                self._interval_s += 0.3 * (now - self._last_frame_s - self._interval_s)
-            self._last_frame_s, self._problem = now, None
+                self._intervals_s.append(now - self._last_frame_s)
+                self._interval_s = statistics.median_low(self._intervals_s)
+            self._last_frame_s, self._problem, self.awaits_key_frame = now, None, False
             self.received += 1
             self._queue.append((decode, size_bytes))
             while len(self._queue) > 1 and (

@@ -35,13 +35,15 @@ class ZmqListener(_ZmqSource):
 
     def _read(self) -> None:
         listener = self._bind()
-        while not self._closing.is_set():
-            with suppress(zmq.Again):
-                parts = listener.socket.recv_multipart()
-                start = parts.index(b"") + 1 if b"" in parts else 1
-                listener.socket.send_multipart([*parts[:start], b"OK"])  # before any work, and to bad messages too
-                self._offer_message(parts[start:])
-        listener.close(linger_ms=100)
+        try:
+            while not self._closing.is_set():
+                with suppress(zmq.Again):
+                    parts = listener.socket.recv_multipart()
+                    start = parts.index(b"") + 1 if b"" in parts else 1
+                    listener.socket.send_multipart([*parts[:start], b"OK"])  # before any work, and to bad messages too
+                    self._offer_message(parts[start:])
+        finally:
+            listener.close(linger_ms=100)
 
 
 class ZmqSubscriber(_ZmqSource):
