@@ -15,6 +15,9 @@ from novelty_streams.errors import StreamError
 
 Socket: TypeAlias = "zmq.Socket[bytes]"
 _SERVER, _CLIENT = "server", "client"
+# The kernel drops a vanished peer in about 11 s, and answers for one that has only paused. ZeroMQ's own heartbeats
+# must stay off: libzmq 4.3.5 aborts the process when one meets a full receive queue (libzmq #3937, #4364, #4767).
+_KEEPALIVE = {"tcp_keepalive": 1, "tcp_keepalive_idle": 5, "tcp_keepalive_intvl": 2, "tcp_keepalive_cnt": 3}
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ def _is_local(endpoint: str) -> bool:
 
 def _socket(context: "zmq.Context[Socket]", kind: int, endpoint: str, options: dict[str, int]) -> Socket:
     socket = context.socket(kind)
-    defaults = {"linger": 0, "heartbeat_ivl": 2000, "heartbeat_timeout": 10_000, "ipv6": int("[" in endpoint)}
+    defaults = {"linger": 0, "ipv6": int("[" in endpoint), **_KEEPALIVE}
     for name, value in (defaults | options).items():
         setattr(socket, name, value)
     return socket

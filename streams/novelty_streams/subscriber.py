@@ -1,6 +1,8 @@
 """Receives a daemon's messages: every stored one once and in order, whatever the link does."""
 
+import logging
 import time
+from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -13,6 +15,9 @@ from novelty_streams.messages import DEFAULT_PUBLISH, Message, gap, unpack
 from novelty_streams.sockets import connect, zmq_endpoint
 
 _MOST_FAILED_REPLAYS = 5
+_MOST_WAITING = 500  # what overflows is fetched from the log
+_LONGEST_SILENCE_MS = 10_000  # a daemon sends a status each second
+_log = logging.getLogger(__name__)
 
 
 class _Follower:
@@ -22,22 +27,40 @@ class _Follower:
         self._endpoint, self._position, self._control, self._keys = zmq_endpoint(endpoint), since, control, keys
         self._began = time.monotonic()
         self._status: Message | None = None
-        self._held: list[Message] = []
+        self._held: deque[Message] = deque(maxlen=_MOST_WAITING)
+        self._last_heard_seq, self._rewound = 0, False
         self._failures = 0
 
     def receive(self, content: Message) -> Iterator[Message]:
         """Holds messages back until a status says which log they belong to and where it can be replayed."""
         self._held.append(content)
+        if self._status and self._status["memory_id"] == content["memory_id"]:
+            self._rewound |= self._goes_back(content, self._status)
         if content["topic"] == "status":
             self._orient(content)
-        if self._status and self._status["memory_id"] == content["memory_id"]:
-            held, self._held = self._held, []
-            for each in held:
-                yield from self._in_order(each)
+        if self._status and self._status["memory_id"] == content["memory_id"] and not self._rewound:
+            while self._held:
+                each = self._held.popleft()
+                if each["memory_id"] == content["memory_id"]:
+                    self._last_heard_seq = each.get("seq") or self._last_heard_seq
+                    yield from self._in_order(each)
+                else:  # its daemon ended before sending a status
+                    yield each
+
+    def _goes_back(self, content: Message, before: Message) -> bool:
+        """Whether the log uses a `seq` again, as when a disk's snapshot is restored. `before` is the last status."""
+        if content["topic"] != "status":
+            return 0 < (content.get("seq") or 0) <= self._last_heard_seq
+        restarted = content["first_seq"] != before["first_seq"] or content["uptime_s"] < before["uptime_s"]
+        return bool(
+            content["first_seq"] <= before["last_seq"] if restarted else content["last_seq"] < before["last_seq"]
+        )
 
     def _orient(self, status: Message) -> None:
-        if self._status and self._status["memory_id"] != status["memory_id"]:
-            self._position = status["first_seq"] - 1
+        if self._rewound:
+            _log.warning("The daemon's log was rewound, so seq starts again from %d.", status["first_seq"])
+        if self._rewound or (self._status and self._status["memory_id"] != status["memory_id"]):
+            self._position, self._last_heard_seq, self._rewound = status["first_seq"] - 1, 0, False
         elif self._position is None:
             began_after_us = status["uptime_s"] < time.monotonic() - self._began
             waiting = [each["seq"] - 1 for each in self._held if each.get("seq")]
@@ -83,8 +106,8 @@ class _Follower:
                         raise
                     return
                 self._failures = 0
-                if not page or page[0]["memory_id"] != latest["memory_id"]:
-                    return
+                if not page or page[0]["memory_id"] != latest["memory_id"]:  # the daemon has another log by now
+                    page = [gap(latest, self._position + 1, until)]
                 for content in page:
                     self._position = content["seq"]
                     yield content
@@ -100,12 +123,13 @@ def subscribe(
     follower = _Follower(endpoint, since, control, keys)
 
     def messages() -> Generator[Message, None, None]:
-        with connect(zmq.SUB, endpoint, keys, rcvhwm=500) as socket:
-            socket.subscribe(b"")
-            while True:
-                content = unpack(socket.recv_multipart()[-1])
-                if "topic" not in content or "memory_id" not in content:
-                    raise StreamError(f"What publishes at {endpoint} is not edge-novelty. Check the endpoint.")
-                yield from follower.receive(content)
+        while True:  # after a silence the link may be dead without having closed, so it is made anew
+            with connect(zmq.SUB, endpoint, keys, rcvhwm=_MOST_WAITING) as socket:
+                socket.subscribe(b"")
+                while socket.poll(_LONGEST_SILENCE_MS):
+                    content = unpack(socket.recv_multipart()[-1])
+                    if "topic" not in content or "memory_id" not in content:
+                        raise StreamError(f"What publishes at {endpoint} is not edge-novelty. Check the endpoint.")
+                    yield from follower.receive(content)
 
     return messages()
