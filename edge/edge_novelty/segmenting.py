@@ -2,20 +2,24 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
+from edge_novelty.arguments import settings_from
 from edge_novelty.cases import MOST_REFERENCES, Case
 from edge_novelty.choices import ChangesName
 from edge_novelty.engines import build_engine
 from edge_novelty.errors import NoveltyError
 from edge_novelty.pictures import outlined
-from edge_novelty.settings import load_settings
-from novelty_models.arrays import Floats, Image
+from edge_novelty.settings import Area, Settings
+from novelty_models.arrays import Floats, Image, area_mask, grown
+from novelty_models.engine import Engine
 from novelty_models.segmentation import Segmentation, segment_views
+from novelty_models.serial import serial_libraries
 from novelty_models.views import View, working_image
 from novelty_streams.images import read_image, to_bgr, write_image
 
@@ -31,18 +35,32 @@ def levels_of(probability: Floats) -> Image:
     return levels
 
 
+def _view_without(engine: Engine, image: Image, areas: Sequence[Area]) -> View:
+    if not areas:
+        return engine.view(image)
+    blanked = image.copy()
+    blanked[area_mask(areas, image.shape)] = 127  # so that it sways no token
+    view = engine.view(blanked)
+    return replace(view, unobserved=grown(area_mask(areas, view.shape), 1))
+
+
 class Segmenter:
     """Holds an engine, and the views of the pictures that it saw last. Takes the daemon's settings."""
 
-    def __init__(self, config: Path | str | None = None, **settings: Any) -> None:
-        self._settings = load_settings(config, **settings)
-        engine = self._engine = build_engine(self._settings)
-        self._view_of = lru_cache(48)(lambda data, shape: engine.view(np.frombuffer(data, np.uint8).reshape(shape)))
+    @serial_libraries()
+    def __init__(self, config: Path | str | Settings | None = None, **settings: Any) -> None:
+        self._settings = settings_from(config, **settings)
+        self._engine = build_engine(self._settings)
+        engine, areas = self._engine, self._settings.ignore
+        self._view_of = lru_cache(48)(
+            lambda data, shape: _view_without(engine, np.frombuffer(data, np.uint8).reshape(shape), areas)
+        )
 
     def _view(self, pixels: Image) -> View:
         image = working_image(pixels)
         return self._view_of(image.tobytes(), image.shape)
 
+    @serial_libraries()
     def segment(self, query: Picture, references: Sequence[Picture], changes: ChangesName = "appeared") -> Segmentation:
         if isinstance(references, str | os.PathLike) or (isinstance(references, np.ndarray) and references.ndim < 4):
             raise NoveltyError("`references` is a list of pictures. For one, write [reference].")
@@ -56,7 +74,11 @@ class Segmenter:
             )
         picture = _pixels(query)
         views = [self._view(_pixels(reference)) for reference in references]
-        return segment_views(self._engine, picture, self._view(picture), views, changes, self._settings.threshold)
+        result = segment_views(self._engine, picture, self._view(picture), views, changes, self._settings.threshold)
+        if self._settings.ignore:  # an outline may spread into an area
+            ignored = area_mask(self._settings.ignore, picture.shape)
+            result.mask[ignored], result.probability[ignored] = False, 0
+        return result
 
     def write(self, case: Case, out: Path, changes: ChangesName) -> float:
         """Writes the case's three pictures, and returns the share of the query that changed."""
@@ -68,7 +90,10 @@ class Segmenter:
         return float(mask.mean())
 
 
-_shared_segmenter = lru_cache(2)(Segmenter)
+@lru_cache(2)
+def _shared_segmenter(settings_json: str) -> Segmenter:
+    """Keyed on JSON, since lists cannot be hashed."""
+    return Segmenter(Settings.model_validate_json(settings_json))
 
 
 def segment(
@@ -78,4 +103,6 @@ def segment(
 
     Pictures are BGR arrays or paths. `settings` are the daemon's, such as `engine` and `sensitivity`.
     """
-    return _shared_segmenter(**settings).segment(query, references, changes)
+    return _shared_segmenter(settings_from(**settings).model_dump_json(exclude_unset=True)).segment(
+        query, references, changes
+    )

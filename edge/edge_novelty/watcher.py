@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from edge_novelty import commands
+from edge_novelty.arguments import settings_from
 from edge_novelty.choices import Mode
 from edge_novelty.engines import build_engine, warm_up
 from edge_novelty.errors import NoveltyError
@@ -21,6 +22,7 @@ from edge_novelty.pipeline.looks import Looker
 from edge_novelty.pipeline.schedule import Schedule
 from edge_novelty.settings import Settings, load_settings
 from novelty_models.arrays import Image
+from novelty_models.serial import serial_libraries
 from novelty_streams.frames import Frame, Meta, plain_meta
 from novelty_streams.images import to_bgr
 from novelty_streams.messages import Message
@@ -29,10 +31,11 @@ from novelty_streams.messages import Message
 class Watcher:
     """One pass over a route. `memory` is a folder, or None for a temporary one; the keywords are the settings."""
 
+    @serial_libraries()
     def __init__(
         self, memory: Path | str | None = None, config: Path | str | Settings | None = None, **settings: Any
     ) -> None:
-        self.settings = config if isinstance(config, Settings) else load_settings(config, memory=memory, **settings)
+        self.settings = settings_from(config, memory=memory, **settings)
         self.mode: Mode = self.settings.mode
         self.looks = 0
         with ExitStack() as stack:
@@ -50,6 +53,7 @@ class Watcher:
             self.memory.begin_pass()
             self._finaliser = weakref.finalize(self, stack.pop_all().close)
 
+    @serial_libraries()
     def process(self, bgr: Image, time_s: float, meta: Meta | None = None, name: str | None = None) -> list[Message]:
         """The events of one frame. `bgr` is (height, width, 3) uint8, or grey; a `name` marks it as a photo."""
         if not self._finaliser.alive:
@@ -62,11 +66,13 @@ class Watcher:
         glance, patches = self.glance(Frame(to_bgr(bgr).copy(), float(time_s), name, plain_meta(meta)))
         return patches + self.look_if_due(glance)
 
+    @serial_libraries()
     def glance(self, frame: Frame, index: int | None = None) -> tuple[Glance, list[Message]]:
         """The upper path. It may run on one thread while another calls everything else."""
         glance = self.attention.glance(frame, index)
         return glance, [] if self.mode == "learn" else self.attention.patch_messages(glance)
 
+    @serial_libraries()
     def look_if_due(self, glance: Glance) -> list[Message]:
         if not self.schedule.due(glance):
             return []
@@ -75,6 +81,7 @@ class Watcher:
         self.schedule.taken(glance, self.looker.tracker.question_open)
         return messages + prune(self.memory, self.settings.quota_bytes, glance.frame["time"])
 
+    @serial_libraries()
     def warm_up(self) -> None:
         """Compiles or loads every kernel now, so that a live source's first frames do not wait for it."""
         warm_up(self.engine, self.settings)
@@ -83,6 +90,7 @@ class Watcher:
         self.mode = load_settings(mode=mode).mode
         self.schedule.look_again()
 
+    @serial_libraries()
     def change(self, request: commands.Decide | commands.IgnoreArea | commands.Forget) -> tuple[Message, list[Message]]:
         """The answer, and the messages to publish."""
         result = commands.change(self.memory, request)

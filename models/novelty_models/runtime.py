@@ -9,9 +9,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-import cv2
 import onnxruntime
-from threadpoolctl import threadpool_limits
 
 from novelty_models.arrays import Floats
 from novelty_models.errors import ModelError
@@ -48,7 +46,7 @@ def require_recipe(session: Any, recipe: str, path: Path) -> dict[str, str]:
 
 
 class Runtime:
-    """Bounds every pool to `threads`. Work is shared out here, so OpenCV and BLAS stay serial."""
+    """Bounds every pool to `threads`. Work is shared out here, so use it inside `serial.serial_libraries`."""
 
     def __init__(
         self, threads: int | None = None, provider: Provider = "cpu", engine_cache: Path | None = None
@@ -57,8 +55,6 @@ class Runtime:
         self._pool = ThreadPoolExecutor(self.threads, "perception")
         self._asked, self._engine_cache = provider, engine_cache
         self.wants_gpu = has_gpu() if provider == "auto" else provider != "cpu"
-        cv2.setNumThreads(1)
-        threadpool_limits(1, "blas")
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         items = list(items)

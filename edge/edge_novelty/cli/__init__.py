@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Annotated
 
 import typer
+from threadpoolctl import threadpool_limits
 
 from edge_novelty.cli import measuring, operating, preparing, watching
 from edge_novelty.errors import NoveltyError
@@ -60,9 +61,14 @@ def _arguments() -> int:
         return 2
 
 
+def _keep_libraries_serial() -> None:
+    """The process is ours, so OpenCV and BLAS keep to one thread throughout, decoding included."""
+    threadpool_limits(1, "blas")  # numpy's is loaded already
+    os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OPENCV_FOR_THREADS_NUM"] = "1"  # for those that load later
+
+
 def main() -> None:
-    # OpenBLAS starts a spinning thread for each core as it loads, before anything can limit it.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _keep_libraries_serial()
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a name must not end a run
     for package in ("edge_novelty", "novelty_models", "novelty_streams"):
