@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import chain, groupby
 from pathlib import Path
@@ -42,16 +42,12 @@ def _joined(folder: Path, paths: list[Path], enough_pixels: int, fps: float | No
         raise failure
 
 
-def _length(path: Path) -> int | None:
-    with suppress(StreamError):  # it is reported in its turn
-        return Video(path).length if is_video(path) else 1
-    return 0
-
-
-def _date_s(path: Path) -> float | None:
-    with suppress(StreamError):
-        return Video(path).date_s if is_video(path) else exif_time(path)
-    return None
+def _length_and_date(path: Path) -> tuple[int | None, float | None]:
+    if not is_video(path):
+        return 1, exif_time(path)
+    with suppress(StreamError), closing(Video(path)) as video:  # a broken one is reported in its turn
+        return video.length, video.date_s
+    return 0, None
 
 
 def read_folder(folder: Path, enough_pixels: int, fps: float | None) -> Recording:
@@ -59,6 +55,6 @@ def read_folder(folder: Path, enough_pixels: int, fps: float | None) -> Recordin
         raise StreamError(f"{printable(str(folder))} holds no photos or videos. Name the folder that they are in.")
     if not any(map(is_video, paths)):
         return read_photos(paths, folder, enough_pixels)
-    frames, lengths = _joined(folder, paths, enough_pixels, fps), [_length(path) for path in paths]
-    length = None if None in lengths else sum(filter(None, lengths))
-    return Recording(chain([next(frames)], frames), length, _date_s(paths[0]))
+    lengths, dates_s = zip(*map(_length_and_date, paths), strict=True)
+    frames = _joined(folder, paths, enough_pixels, fps)
+    return Recording(chain([next(frames)], frames), None if None in lengths else sum(lengths), dates_s[0])

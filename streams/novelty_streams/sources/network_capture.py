@@ -12,12 +12,11 @@ from urllib.parse import urlsplit
 
 import av
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
 from novelty_streams.errors import StreamError
 from novelty_streams.sources.certificates import name_to_verify, trust_options
 from novelty_streams.sources.child_output import AWAITING_KEY_FRAME, PROBLEM, write, write_frame
-from novelty_streams.sources.decoding import open_container, upright_bgr, video_stream
+from novelty_streams.sources.decoding import UprightBgr, open_container, video_stream
 
 _ANSWER_WITHIN_S = 8.0
 _TLS_PORTS = {"rtsps": 322, "https": 443}
@@ -50,7 +49,7 @@ def _relay(container: InputContainer) -> None:
     if container.format.name != "rtsp" and container.duration and container.size and container.size > 0:
         raise StreamError("That is a file, not a live stream. Use the camera's stream, or download the file.")
     stream.codec_context.thread_type = "SLICE"  # each frame thread would hold back a frame
-    reformatter, has_key_frame = VideoReformatter(), False
+    upright_bgr, has_key_frame = UprightBgr(), False
     for packet in container.demux(stream):
         has_key_frame = has_key_frame or packet.is_keyframe
         if not has_key_frame:
@@ -61,7 +60,7 @@ def _relay(container: InputContainer) -> None:
         except av.error.InvalidDataError:
             continue
         for frame in frames:
-            write_frame(upright_bgr(frame, reformatter))
+            write_frame(upright_bgr(frame))
 
 
 def _cause(error: Exception) -> str:

@@ -10,11 +10,10 @@ from typing import Any
 
 import av
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
 from novelty_streams.errors import StreamError
 from novelty_streams.frames import Frame, check_size
-from novelty_streams.sources.decoding import open_container, upright_bgr, video_stream
+from novelty_streams.sources.decoding import UprightBgr, open_container, video_stream
 from novelty_streams.sources.recordings import Recording, printable
 
 _ASSUMED_FPS = 25.0
@@ -60,6 +59,9 @@ class Video:
         self._bad_packets = self._bad_since_a_frame = 0
         self._reached_s, self._ends_mid_packet = 0.0, False
         self.end_s = 0.0  # when the frame after the last one read would come
+
+    def close(self) -> None:
+        self._container.close()
 
     def _not_a_video(self) -> StreamError:
         return StreamError(f"{self._name} is not a video that can be read, or is cut short. Check that it plays.")
@@ -137,7 +139,7 @@ class Video:
         return None if stamp is None or self._is_raw else stamp * float(self._stream.time_base or 0)
 
     def frames(self) -> Iterator[Frame]:
-        reformatter, read = VideoReformatter(), 0
+        upright_bgr, read = UprightBgr(), 0
         time_s, step_s, previous_s = 0.0, self._interval_s, None
         with self._container:
             for frame in self._decoded():
@@ -150,7 +152,7 @@ class Video:
                     _log.warning("%s states no frame rate. Taking 25 a second; set capture.fps if not.", self._name)
                 read, previous_s, self.end_s = read + 1, stamp_s, time_s + step_s
                 try:
-                    pixels = upright_bgr(frame, reformatter)
+                    pixels = upright_bgr(frame)
                 except av.FFmpegError:
                     raise StreamError(f"{self._name} has colours that cannot be read. Convert it to H.264.") from None
                 yield Frame(pixels, round(time_s, 6))
