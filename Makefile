@@ -8,7 +8,7 @@ demo: $(VENV)/.run
 	$(VENV)/bin/edge-novelty demo
 
 test: $(VENV)/.develop
-	$(VENV)/bin/pytest $(TESTS)
+	$(VENV)/bin/pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 lint: $(VENV)/.develop
 	$(VENV)/bin/ruff check .

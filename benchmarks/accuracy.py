@@ -1,4 +1,4 @@
-"""The default engine on the suites, the patrols and the routes."""
+"""The default engine on the suites, the patrols, the routes and the sites."""
 
 import tempfile
 from pathlib import Path
@@ -31,3 +31,5 @@ if __name__ == "__main__":
             for name, (old, new, first) in ROUTES.items()
         }
     )
+    for options in ([], ["--poses"]):
+        show({site.name: evaluate("site", site, *options) for site in sorted((data / "sites").iterdir())})

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edge_novelty.simulator.worlds import arena, arena_lap, daylight, thing
+from edge_novelty.tools.simulator.worlds import arena, arena_lap, daylight, thing
 from novelty_streams import ControlClient, StreamError
 from novelty_streams.images import encode_image
 

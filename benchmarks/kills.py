@@ -13,8 +13,8 @@ from pathlib import Path
 import zmq
 from harness import daemon, lap_jpegs
 
-from edge_novelty.memory import inspection, log
-from edge_novelty.memory.database import WritableDatabase
+from edge_novelty.store import inspection, log
+from edge_novelty.store.database import WritableDatabase
 from novelty_streams import FrameSender, StreamError
 from novelty_streams.messages import Message, unpack
 from novelty_streams.sockets import connect

@@ -13,7 +13,7 @@ import numpy as np
 from harness import print_table
 
 from edge_novelty import Watcher
-from edge_novelty.simulator.worlds import arena, arena_lap, daylight
+from edge_novelty.tools.simulator.worlds import arena, arena_lap, daylight
 
 LAPS, FRAMES = 10, 40
 WAYS = {"inspect": ("inspect",), "auto": ("auto",), "auto, accepting after each lap": ("auto", True)}

@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 from harness import SUITES, data_folder, print_table
 
 from edge_novelty.cases import read_cases
-from edge_novelty.corpora import read_corpus
-from edge_novelty.evaluation.masks import MaskScores
 from edge_novelty.segmenting import levels_of
-from edge_novelty.training import PAPER_STAGES, labelled_case
+from edge_novelty.tools.corpora import read_corpus
+from edge_novelty.tools.evaluation.masks import MaskScores
+from edge_novelty.tools.training import PAPER_STAGES, labelled_case
 from novelty_models.geometry.registration import Registration, believable
 from novelty_models.paper.engine import PaperEngine
 from novelty_models.paper.features import FEATURES, Query, features, measure
@@ -42,6 +43,7 @@ def fit_subsets(runtime: Runtime) -> dict[str, tuple[list[int], Logistic]]:
 
 
 if __name__ == "__main__":
+    cv2.setNumThreads(1)
     engine = PaperEngine(runtime := Runtime())
     models, scores = fit_subsets(runtime), defaultdict(lambda: defaultdict(MaskScores))
     for suite in SUITES:

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from harness import evaluate, print_table
 
-from edge_novelty.evaluation.patches import assess, usable_patches
 from edge_novelty.pictures import annotated, patch_sheet, side_by_side
-from edge_novelty.simulator.renderer import Pose, Solid, World
-from edge_novelty.simulator.worlds import arena, arena_lap, corridor, corridor_lap, daylight, thing
+from edge_novelty.tools.evaluation.patches import assess, usable_patches
+from edge_novelty.tools.simulator.renderer import Pose, Solid, World
+from edge_novelty.tools.simulator.worlds import arena, arena_lap, corridor, corridor_lap, daylight, thing
 from novelty_models.filters import NoveltyFilter
 from novelty_streams.images import write_image
 

@@ -27,13 +27,17 @@ from harness import COMMAND, Running, cli, daemon, data_folder, lap_jpegs, print
 from edge_novelty import Segmenter, Watcher
 from edge_novelty.cases import read_cases
 from edge_novelty.daemon.running import ENOUGH_PIXELS
-from edge_novelty.memory.hints import Hint
-from edge_novelty.memory.store import Memory
+from edge_novelty.map.hints import Hint
+from edge_novelty.map.keyframes import Keyframe
+from edge_novelty.map.links import Link
+from edge_novelty.map.site import Growth, NewKeyframe
 from edge_novelty.settings import Settings
+from edge_novelty.store import keyframes
+from edge_novelty.store.memory import Memory
 from novelty_models.arrays import resized, unit_rows
 from novelty_models.attention.saliency import GLANCE_SHAPE, salient_patches, shrunk
 from novelty_models.filters import NoveltyFilter
-from novelty_models.runtime import Runtime
+from novelty_models.serial import serial_libraries
 from novelty_streams import FrameSender, subscribe
 from novelty_streams.frame_messages import unpack_frame
 from novelty_streams.images import decode_image, encode_image, read_image
@@ -87,7 +91,6 @@ def look(scratch: Path) -> Rows:
 
 
 def filters(_: Path) -> Rows:
-    Runtime()
     jpegs = [encode_image(resized(read_image(path), VGA[::-1]), quality=90) for path in campus("inspect")]
     images, random = list(map(decode_image, jpegs)), np.random.default_rng(0)
     for kind in ("gwr", "ipca", "hybrid"):
@@ -187,17 +190,17 @@ def large(scratch: Path) -> Rows:
 
 
 def _pad_memory(folder: Path, views: int) -> None:
-    """With the taught views again, their token channels shuffled so that each is another place."""
+    """With the taught keyframes again, their token channels shuffled so that each is of another place."""
     memory, random = Memory(folder), np.random.default_rng(0)
-    stored, tag = (
-        [memory.views.get(at) for at in memory.views.index["id"].tolist()],
-        memory.database.value("SELECT tag FROM views"),
-    )
+    site, tag = memory.site, memory.database.fact("tag")
+    taught = [site.keyframe(at) for at in site.index["id"][:100].tolist()]
 
     def write() -> None:
-        for each in itertools.islice(itertools.cycle(stored), views - len(memory.views.index)):
+        for count, each in enumerate(itertools.islice(itertools.cycle(taught), views - len(site.index)), 1):
             view = replace(each.view, tokens=random.permutation(each.view.tokens, axis=3))
-            memory.views.add(view, memory.new_place(), each.frame, Hint(), 1, True, tag)
+            keyframe = Keyframe(site.last_keyframe + count, site.last_place + 1 + count // 10, each.frame, view)
+            links = [Link(keyframe.id - 1, keyframe.id, "next")] * (count > 1)
+            keyframes.grow(memory.database, Growth(NewKeyframe(keyframe, Hint(), 1, True), links), 0, tag)
 
     memory.must_commit([], write)
     memory.database.shrink()
@@ -302,4 +305,5 @@ if __name__ == "__main__":
     parser.add_argument("--peer")
     parser.add_argument("rows", nargs="*", help=", ".join(ROWS))
     OPTIONS = parser.parse_args()
-    print_table(["Work", "Measured"], measured())
+    with serial_libraries():
+        print_table(["Work", "Measured"], measured())

@@ -15,13 +15,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
-from edge_novelty.simulator.worlds import arena, arena_lap, daylight, thing
+from edge_novelty.map.boxes import box_of
+from edge_novelty.tools.simulator.worlds import arena, arena_lap, daylight, thing
 from novelty_streams import ControlClient, StreamError
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "edge_novelty"]
-SIZE, LAP_FRAMES, STRETCH = (320, 240), 40, 10
+SIZE, FOCAL_PX, LAP_FRAMES, STRETCH = (320, 240), 256, 40, 10
 SPOTS = {"ball": (0.55, 2.0), "box": (-0.1, 2.0), "bin": (1.25, 2.0), "extinguisher": (0.5, 1.9)}
 
 
@@ -74,6 +76,24 @@ def write_video(path, frames, fps=10):
         writer.write(frame)
     writer.release()
     return path
+
+
+def write_lap(folder, name, lap, *things, frames=STRETCH):
+    """As a lap of a labelled site: its video, poses and calibration. Returns its truth."""
+    poses, rows, truths = arena_lap(lap, LAP_FRAMES)[:frames], [], []
+    write_video(folder / f"{name}.avi", walk(lap, *things, frames=frames), fps=4).rename(folder / f"{name}.mp4")
+    for index, pose in enumerate(poses):
+        turn = Rotation.from_euler("ZY", [pose.heading, -pose.pitch]) * Rotation.from_quat([-0.5, 0.5, -0.5, 0.5])
+        rows.append([index / 4, pose.x_m, pose.y_m, pose.z_m, *turn.as_quat()])
+        masks = {number: truth(each, lap=lap, index=index) for number, each in enumerate(SPOTS, 1)}
+        boxes = {
+            number: [*box_of(mask) * np.tile(SIZE, 2), mask.mean()] for number, mask in masks.items() if mask.any()
+        }
+        truths.append({"at": rows[-1][1:4], "facing": turn.apply([0, 0, 1]).tolist(), "boxes": boxes})
+    np.savetxt(folder / f"{name}.tum", rows)
+    matrix = [FOCAL_PX, 0, 159.5, 0, FOCAL_PX, 119.5, 0, 0, 1]
+    (folder / "camera.yaml").write_text(f"image_width: 320\nimage_height: 240\ncamera_matrix: {{data: {matrix}}}\n")
+    return {"present": [list(SPOTS).index(each) + 1 for each in things], "frames": truths}
 
 
 def jpeg(frame):

@@ -8,8 +8,9 @@ from typing import Any
 from edge_novelty import commands
 from edge_novelty.daemon.access import announced_endpoint, find_token
 from edge_novelty.errors import NoveltyError
-from edge_novelty.memory.database import Database, is_in_use
-from edge_novelty.memory.store import Memory
+from edge_novelty.store import forgetting
+from edge_novelty.store.database import is_in_use
+from edge_novelty.store.memory import Memory, open_for_reading
 from novelty_streams.control import ControlClient
 from novelty_streams.messages import DEFAULT_CONTROL, Message
 
@@ -31,7 +32,7 @@ class Client:
             return self._ask(self.control or DEFAULT_CONTROL, command, arguments)
         if is_in_use(self.memory) and (endpoint := announced_endpoint(self.memory)):
             return self._ask(endpoint, command, arguments)
-        with closing(Database(self.memory)) as database:
+        with open_for_reading(self.memory) as database:
             if command in commands.READING:
                 return commands.read(database, request)
         with closing(Memory(self.memory)) as memory:
@@ -51,6 +52,9 @@ def _without_daemon(memory: Memory, request: commands.Request) -> Message:
     if isinstance(request, commands.SetMode):
         memory.must_commit([], lambda: memory.database.set_fact("next_mode", request.mode))
         return {"mode": request.mode, "applies_to": "the next run, unless it names a mode"}
-    if isinstance(request, commands.Decide | commands.IgnoreArea | commands.Forget):
-        return commands.change(memory, request)[0]
+    if isinstance(request, commands.Change):
+        result, _ = commands.change(memory, request)
+        if isinstance(request, commands.Forget):
+            forgetting.scrub(memory)
+        return result
     raise NoveltyError(f"No daemon is running on {memory.database.folder}, and `{request.command}` needs one.")

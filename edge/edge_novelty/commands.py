@@ -1,23 +1,20 @@
 """What an operator can ask of a memory, through a running daemon or without one."""
 
-import time
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from edge_novelty.choices import Mode
 from edge_novelty.errors import NoveltyError
-from edge_novelty.memory import findings, inspection, log
-from edge_novelty.memory.database import Database
-from edge_novelty.memory.findings import Anchor, Finding
-from edge_novelty.memory.forgetting import forget_place, forget_span
-from edge_novelty.memory.pruning import decision
-from edge_novelty.memory.store import Memory
 from edge_novelty.settings import Area
+from edge_novelty.store import decisions, forgetting, history, inspection, log
+from edge_novelty.store.database import Database
+from edge_novelty.store.memory import Memory
 from novelty_streams.images import encode_image
 from novelty_streams.messages import Message
 
-_PLACE = r"^p?[0-9]{1,15}$"
+Name = Annotated[str, Field(max_length=200)]
+Number = Annotated[int, Field(ge=0, lt=2**62)]
 
 
 class Command(BaseModel):
@@ -26,17 +23,29 @@ class Command(BaseModel):
 
 
 class Plain(Command):
-    command: Literal["status", "findings", "places", "live", "pause", "resume"]
+    command: Literal["status", "places", "passes", "live", "pause", "resume", "pass_end"]
+
+
+class ListFindings(Command):
+    command: Literal["findings"]
+    all: bool = False
+    at: Name | None = None
+    since: float | None = None
 
 
 class Replay(Command):
     command: Literal["replay"]
-    since: int = Field(ge=0, lt=2**62)
+    since: Number
 
 
 class SetMode(Command):
     command: Literal["mode"]
     mode: Mode
+
+
+class StartPass(Command):
+    command: Literal["pass_start"]
+    name: Name | None = None
 
 
 class Pictures(Command):
@@ -45,26 +54,34 @@ class Pictures(Command):
 
 
 class Decide(Command):
-    command: Literal["accept", "ignore"]
+    command: Literal["accept", "ignore", "false_alarm", "undo"]
     finding: str
 
 
 class IgnoreArea(Command):
     command: Literal["ignore_area"]
-    place: str = Field(pattern=_PLACE)
+    place: Name
     area: Area
+
+
+class NamePlace(Command):
+    command: Literal["name"]
+    place: Name
+    name: Name
 
 
 class Forget(Command):
     command: Literal["forget"]
-    place: str | None = Field(None, pattern=_PLACE)
+    place: Name | None = None
+    number: Number | None = Field(None, alias="pass")
     start: float | None = None
     end: float | None = None
 
 
-Request = Plain | Replay | SetMode | Pictures | Decide | IgnoreArea | Forget
+Change = Decide | IgnoreArea | NamePlace | Forget
+Request = Plain | ListFindings | Replay | SetMode | StartPass | Pictures | Change
 _REQUESTS: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="command")])
-PUBLIC = ("status", "findings", "places", "replay")  # these change nothing and show no picture
+PUBLIC = ("status", "findings", "places", "passes", "replay")  # these change nothing and show no picture
 READING = (*PUBLIC, "pictures")
 
 
@@ -80,48 +97,33 @@ def read(database: Database, request: Request) -> Any:
     """Answers one of READING."""
     if isinstance(request, Replay):
         return log.replay(database, request.since)
+    if isinstance(request, ListFindings):
+        return inspection.list_findings(database, request.all, request.at, request.since)
     if isinstance(request, Pictures):
-        then, now = findings.then_and_now(database, request.finding)
+        then, now = history.then_and_now(database, request.finding)
         return {"then": None if then is None else encode_image(then), "now": encode_image(now)}
-    return {"findings": inspection.open_findings, "places": inspection.places, "status": inspection.summary}[
-        request.command
-    ](database)
+    answers = {"places": inspection.list_places, "passes": inspection.list_passes, "status": inspection.summary}
+    return answers[request.command](database)
 
 
-def _decide(memory: Memory, request: Decide) -> tuple[Message, list[Message]]:
-    finding = next((each for each in memory.findings if each.id == request.finding), None)
-    if finding is None:
-        raise NoveltyError(f"There is no open finding {request.finding!r}. `edge-novelty control findings` lists them.")
-    before, finding.state = finding.state, "accepted" if request.command == "accept" else "ignored"
-    messages = [decision(memory, finding, finding.state, time.time())]
-    try:
-        memory.must_commit(messages, lambda: findings.save(memory.database, finding, memory.pass_number))
-    except NoveltyError:
-        finding.state = before
-        raise
-    return {"id": finding.id, "state": finding.state}, messages
+def _selection(database: Database, request: Forget) -> forgetting.Selection:
+    match request.place, request.number, request.start, request.end:
+        case str(place), None, None, None:
+            return forgetting.of_place(database, place)
+        case None, int(number), None, None:
+            return forgetting.of_pass(number)
+        case None, None, float(start), float(end):
+            return forgetting.of_span(start, end)
+    raise NoveltyError("Say what to forget: a place, --pass, or both --from and --to.")
 
 
-def _ignore_area(memory: Memory, request: IgnoreArea) -> tuple[Message, list[Message]]:
-    place = int(request.place.removeprefix("p"))
-    if not (views := memory.views.index.of_place(place)):
-        raise NoveltyError(f"There is no place {request.place}. `edge-novelty control places` lists them.")
-    area = Finding(
-        "appeared", place, 0, 0, memory.new_finding_id(), "ignored", anchors={views[0]: Anchor(request.area, 0)}
-    )
-    memory.must_commit([], lambda: findings.save(memory.database, area, memory.pass_number))
-    memory.findings.append(area)
-    return {"id": area.id, "state": area.state}, []
-
-
-def change(memory: Memory, request: Decide | IgnoreArea | Forget) -> tuple[Message, list[Message]]:
-    """The answer, and the messages to publish."""
+def change(memory: Memory, request: Change) -> tuple[Message, list[Message]]:
+    """The answer, and the messages to publish. A `forget` is complete only after `forgetting.scrub`."""
+    if isinstance(request, Forget):
+        return forgetting.forget(memory, _selection(memory.database, request))
     if isinstance(request, Decide):
-        return _decide(memory, request)
+        return decisions.decide(memory, request.finding, request.command)
+    place = inspection.place_called(memory.database, request.place)
     if isinstance(request, IgnoreArea):
-        return _ignore_area(memory, request)
-    if request.place and request.start is None and request.end is None:
-        return forget_place(memory, int(request.place.removeprefix("p")), time.time())
-    if not request.place and request.start is not None and request.end is not None:
-        return forget_span(memory, request.start, request.end, time.time())
-    raise NoveltyError("Say what to forget: either a place, or both --from and --to.")
+        return decisions.ignore_area(memory, place, request.area), []
+    return decisions.name_place(memory, place, request.name.strip() or None), []

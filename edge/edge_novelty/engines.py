@@ -1,14 +1,22 @@
-"""Builds the engine that the settings ask for."""
+"""Builds the engine and the judges that the settings ask for."""
 
 import logging
+from pathlib import Path
 
 import numpy as np
 
+from edge_novelty.judges import Judges
+from edge_novelty.localisation.revisits import RevisitFeatures
+from edge_novelty.map.boxes import Correspondence
 from edge_novelty.settings import Settings
+from edge_novelty.tracking.absence import AbsenceFeatures
+from edge_novelty.tracking.association import PairFeatures, assign
+from edge_novelty.tracking.detections import DetectionFeatures
 from edge_novelty.weights import prepare_encoder, weights_folder
 from novelty_models.arrays import resized
 from novelty_models.attention.quality import frame_fault
 from novelty_models.attention.saliency import salient_patches, shrunk
+from novelty_models.classifiers import Classifier
 from novelty_models.deep.encoder import DamagedEncoderError
 from novelty_models.deep.engine import DeepEngine
 from novelty_models.engine import SHIPPED_MODELS, Engine
@@ -17,6 +25,12 @@ from novelty_models.geometry.registration import Registration
 from novelty_models.runtime import Runtime
 from novelty_models.views import working_image
 
+JUDGED_FEATURES = {
+    "revisit": RevisitFeatures._fields,
+    "detection": DetectionFeatures._fields,
+    "association": PairFeatures._fields,
+    "absence": AbsenceFeatures._fields,
+}
 _log = logging.getLogger(__name__)
 
 
@@ -27,6 +41,18 @@ def warm_up(engine: Engine, settings: Settings) -> None:
     NoveltyFilter(settings.filter, settings.filter_preset).learn(patches.vectors)
     view = engine.view(working_image(picture))
     engine.compare([Registration(view, view)])
+    Correspondence.of(Registration(view, view)).to_live((0, 0, 1, 1))
+    assign(np.ones((1, 1)))
+
+
+def load_judges(models: Path | None) -> Judges:
+    """Those that a folder of one's own models lacks are the shipped ones."""
+
+    def load(name: str) -> Classifier:
+        own = (models or SHIPPED_MODELS) / f"{name}.onnx"
+        return Classifier(own if own.exists() else SHIPPED_MODELS / own.name, JUDGED_FEATURES[name])
+
+    return Judges(*map(load, Judges._fields))
 
 
 def build_engine(settings: Settings) -> Engine:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias, get_args
@@ -14,10 +13,10 @@ from edge_novelty.cases import MOST_REFERENCES, Case
 from edge_novelty.choices import ChangesName
 from edge_novelty.engines import build_engine
 from edge_novelty.errors import NoveltyError
+from edge_novelty.perception import view_without
 from edge_novelty.pictures import outlined
-from edge_novelty.settings import Area, Settings
-from novelty_models.arrays import Floats, Image, area_mask, grown
-from novelty_models.engine import Engine
+from edge_novelty.settings import Settings
+from novelty_models.arrays import Floats, Image, area_mask
 from novelty_models.segmentation import Segmentation, segment_views
 from novelty_models.serial import serial_libraries
 from novelty_models.views import View, working_image
@@ -35,15 +34,6 @@ def levels_of(probability: Floats) -> Image:
     return levels
 
 
-def _view_without(engine: Engine, image: Image, areas: Sequence[Area]) -> View:
-    if not areas:
-        return engine.view(image)
-    blanked = image.copy()
-    blanked[area_mask(areas, image.shape)] = 127  # so that it sways no token
-    view = engine.view(blanked)
-    return replace(view, unobserved=grown(area_mask(areas, view.shape), 1))
-
-
 class Segmenter:
     """Holds an engine, and the views of the pictures that it saw last. Takes the daemon's settings."""
 
@@ -53,7 +43,7 @@ class Segmenter:
         self._engine = build_engine(self._settings)
         engine, areas = self._engine, self._settings.ignore
         self._view_of = lru_cache(48)(
-            lambda data, shape: _view_without(engine, np.frombuffer(data, np.uint8).reshape(shape), areas)
+            lambda data, shape: view_without(engine, np.frombuffer(data, np.uint8).reshape(shape), areas)
         )
 
     def _view(self, pixels: Image) -> View:

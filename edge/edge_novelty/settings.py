@@ -56,7 +56,10 @@ class Settings(_Section):
     topic: str | None = None
     camera: str | None = Field(default=None, min_length=1, max_length=100)
     memory: Location | None = None
-    quota_bytes: int = Field(default=2 * 10**9, ge=20 * 10**6)
+    quota_bytes: int | None = Field(default=None, ge=12 * 10**6)
+    poses: Location | None = None
+    calibration: Location | None = None
+    pass_gap_s: float = Field(default=600.0, gt=0)
 
     mode: Mode = "auto"
     engine: EngineName = "deep"

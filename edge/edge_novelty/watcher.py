@@ -2,34 +2,49 @@
 
 import math
 import tempfile
+import time
 import weakref
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from edge_novelty import commands
 from edge_novelty.arguments import settings_from
+from edge_novelty.attention.attention import Attention
+from edge_novelty.attention.glances import Glance
+from edge_novelty.attention.schedule import Schedule
 from edge_novelty.choices import Mode
-from edge_novelty.engines import build_engine, warm_up
+from edge_novelty.engines import build_engine, load_judges, warm_up
 from edge_novelty.errors import NoveltyError
-from edge_novelty.memory.pruning import prune
-from edge_novelty.memory.store import Memory
-from edge_novelty.pipeline.features import rebuild_features
-from edge_novelty.pipeline.glances import Attention, Glance
-from edge_novelty.pipeline.looks import Looker
-from edge_novelty.pipeline.schedule import Schedule
+from edge_novelty.perception import Perception
+from edge_novelty.positioning import Positioning
+from edge_novelty.reporting import Reporter
 from edge_novelty.settings import Settings, load_settings
+from edge_novelty.step import Pass, Update, step
+from edge_novelty.store import forgetting
+from edge_novelty.store.features import rebuild_features
+from edge_novelty.store.journal import Journal
+from edge_novelty.store.memory import Memory
+from edge_novelty.store.passes import PassRecord
+from edge_novelty.store.quota import Quota
 from novelty_models.arrays import Image
 from novelty_models.serial import serial_libraries
 from novelty_streams.frames import Frame, Meta, plain_meta
 from novelty_streams.images import to_bgr
 from novelty_streams.messages import Message
+from novelty_streams.sources.urls import without_secrets
+
+
+class _Underway(NamedTuple):
+    current: Pass
+    reporter: Reporter
+    journal: Journal
 
 
 class Watcher:
-    """One pass over a route. `memory` is a folder, or None for a temporary one; the keywords are the settings."""
+    """`memory` is a folder, or None for a temporary one; the keywords are the settings. A frame begins a pass."""
 
     @serial_libraries()
     def __init__(
@@ -37,7 +52,10 @@ class Watcher:
     ) -> None:
         self.settings = settings_from(config, memory=memory, **settings)
         self.mode: Mode = self.settings.mode
-        self.looks = 0
+        self.looks = self.unstored_keyframes = 0
+        self.latest: Update | None = None
+        self.positioning = Positioning(self.settings.poses, self.settings.calibration)
+        self._underway: _Underway | None = None
         with ExitStack() as stack:
             folder = self.settings.memory or Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="edge-novelty-"))
@@ -45,12 +63,14 @@ class Watcher:
             self.memory = Memory(folder, self.settings.camera)
             stack.callback(self.memory.close)
             self.engine = build_engine(self.settings)
+            self.perception = Perception(self.engine, self.settings.threshold, self.settings.ignore)
+            self.judges = load_judges(self.settings.models)
             rebuild_features(self.memory, self.engine)
+            self.memory.remember("camera", self.memory.camera)
+            self.quota = Quota(self.memory, self.settings.quota_bytes)
             self.attention = Attention(self.memory, self.settings)
             stack.callback(self.attention.save)
-            self.looker = Looker(self.memory, self.engine, self.attention, self.settings)
             self.schedule = Schedule(self.settings.max_looks_per_s)
-            self.memory.begin_pass()
             self._finaliser = weakref.finalize(self, stack.pop_all().close)
 
     @serial_libraries()
@@ -69,43 +89,94 @@ class Watcher:
     @serial_libraries()
     def glance(self, frame: Frame, index: int | None = None) -> tuple[Glance, list[Message]]:
         """The upper path. It may run on one thread while another calls everything else."""
-        glance = self.attention.glance(frame, index)
+        glance = self.attention.glance(self.positioning.placed(frame), index)
         return glance, [] if self.mode == "learn" else self.attention.patch_messages(glance)
 
     @serial_libraries()
     def look_if_due(self, glance: Glance) -> list[Message]:
         if not self.schedule.due(glance):
             return []
-        self.looks += 1
-        messages = self.looker.look(glance, self.mode)
-        self.schedule.taken(glance, self.looker.tracker.question_open)
-        return messages + prune(self.memory, self.settings.quota_bytes, glance.frame["time"])
+        current, reporter, journal = self._underway or self._begin(None, glance.date)
+        journal.calibrate(glance.source.calibration)
+        expired = self.quota.make_room()
+        update = step(self.memory.site, current, glance, self.mode)
+        with self.perception.stopwatch("store"):
+            messages = self._store(update, glance, reporter, journal)
+        self.schedule.taken(glance, update.changes.in_doubt)
+        self.looks, self.latest = self.looks + 1, update
+        return expired + messages
+
+    def _store(self, update: Update, glance: Glance, reporter: Reporter, journal: Journal) -> list[Message]:
+        if update.growth.new and self.quota.is_full:
+            self.unstored_keyframes += update.drop_growth()
+        entry = reporter.entry(update, glance)
+        if not journal.write(entry) and update.growth.new and update.drop_growth():
+            self.unstored_keyframes += 1
+            entry.messages = reporter.entry(update, glance).messages
+        if update.normal is not None:
+            self.attention.learn(glance, ~update.normal)
+        return entry.messages
 
     @serial_libraries()
     def warm_up(self) -> None:
         """Compiles or loads every kernel now, so that a live source's first frames do not wait for it."""
         warm_up(self.engine, self.settings)
 
-    def set_mode(self, mode: Mode) -> None:
-        self.mode = load_settings(mode=mode).mode
+    @property
+    def pass_number(self) -> int | None:
+        return underway.current.number if (underway := self._underway) else None
+
+    def _begin(self, name: str | None, date: float) -> _Underway:
+        memory, source = self.memory, self.settings.source and without_secrets(self.settings.source)
+        memory.pass_number += 1
+        current = Pass(memory.pass_number, self.perception, self.judges, self.settings.pose_radius_m)
+        journal = Journal(memory, PassRecord(current.number, name, source, self.mode, date), self.engine.tag)
+        self._underway = _Underway(current, Reporter(memory, current), journal)
+        return self._underway
+
+    def start_pass(self, name: str | None = None) -> list[Message]:
+        """Begins a pass. Returns the summary of the one that this ends."""
+        ended = self.end_pass()
+        self._begin(name, time.time()).journal.flush()
+        return ended
+
+    def end_pass(self, interrupted: bool = False) -> list[Message]:
+        """Returns its `pass` message, or nothing if none is under way. The next frame begins another."""
+        underway, self._underway = self._underway, None
         self.schedule.look_again()
+        return underway.journal.finish(interrupted) if underway else []
+
+    def set_mode(self, mode: Mode) -> list[Message]:
+        """Leaving `learn` ends the pass, so that what it taught is there to judge against."""
+        before, self.mode = self.mode, load_settings(mode=mode).mode
+        self.schedule.look_again()
+        return self.end_pass() if before == "learn" != self.mode else []
 
     @serial_libraries()
-    def change(self, request: commands.Decide | commands.IgnoreArea | commands.Forget) -> tuple[Message, list[Message]]:
+    def change(self, request: commands.Change) -> tuple[Message, list[Message]]:
         """The answer, and the messages to publish."""
+        if self._underway:
+            self._underway.journal.flush()
         result = commands.change(self.memory, request)
+        self.schedule.look_again()
         if isinstance(request, commands.Forget):
             self.attention.load_filter()
-            self.looker.start_afresh()
-        self.schedule.look_again()
+            self.latest = None
+            if self._underway:
+                self._underway.current.drop_pictures()
+            forgetting.scrub(self.memory)
         return result
 
     def accept(self, finding_id: str) -> list[Message]:
         """Makes an open finding normal from now on."""
         return self.change(commands.Decide(command="accept", finding=finding_id))[1]
 
-    def close(self) -> None:
-        self._finaliser()
+    def close(self) -> list[Message]:
+        """Ends the pass, and returns its message."""
+        try:
+            return self.end_pass() if self._finaliser.alive else []
+        finally:
+            self._finaliser()
 
     def __enter__(self) -> "Watcher":
         return self

@@ -24,6 +24,7 @@ class Comparison:
     missing: Floats
     either: Callable[[], Floats]  # changed in any way, rebuilding included; it may cost another comparison
     witnesses: Ints  # how many references observed each cell
+    scale: float = 1.0  # by which its log odds become as sure as the deep engine's
 
     def probability(self, changes: Changes) -> Floats:
         return self.either() if changes == "both" else self.appeared if changes == "appeared" else self.missing
@@ -31,11 +32,14 @@ class Comparison:
 
 class Engine(Protocol):
     runtime: Runtime
-    sure_log_odds: float  # how far above the threshold its probability must be for a finding
 
     @property
     def tag(self) -> str:
         """Names the weights and recipe behind a view's tokens. Tokens under another tag are not comparable."""
+
+    @property
+    def recipe(self) -> str:
+        """Names all the weights behind a comparison."""
 
     @property
     def provider(self) -> str:

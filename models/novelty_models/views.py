@@ -4,7 +4,7 @@ A view lies on a grid of about 432 tokens at the picture's aspect ratio. Each to
 registration, evidence and masks are all in cells.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -67,6 +67,9 @@ class View:
     @property
     def shape(self) -> tuple[int, int]:
         return self.grid[0] * CELLS_PER_TOKEN, self.grid[1] * CELLS_PER_TOKEN
+
+    def without(self, cells: Mask) -> "View":
+        return replace(self, unobserved=cells if self.unobserved is None else cells | self.unobserved)
 
     @lazy
     def layers(self) -> Floats:

@@ -17,7 +17,7 @@ def _send(frame: Frame, sender: FrameSender) -> bool:
     if frame.image is None:
         _log.warning("%s", frame.problem)
     else:
-        sender.send(frame.image, frame.time_s, frame.meta, frame.name)
+        sender.send(frame.image, frame.time_s, frame.meta, frame.name, calibration=frame.calibration)
     return frame.image is not None
 
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_novelty import Watcher
-from edge_novelty.evaluation.masks import MaskScores
-from edge_novelty.evaluation.patches import association
+from edge_novelty.tools.evaluation.masks import MaskScores
+from edge_novelty.tools.evaluation.patches import association
 from novelty_streams.images import read_image
 from support import cli, json_lines, of, truth, walk, write_photos
 
@@ -99,8 +99,9 @@ def test_a_real_patrol_is_found_and_scored_as_the_yardstick_scores_it(data, tmp_
     cli("run", "--source", patrol / "inspect", "--memory", tmp_path, "--mode", "inspect", "--events", events)
     scores = json.loads(cli("evaluate", "patrol", events, patrol / "truth.json").stdout)
     assert scores == yardstick(data, "patrol", patrol, events)
-    assert scores["recall"] >= 85
-    assert scores["false_per_100_frames"] <= 5
+    assert scores["recall"] >= 87
+    assert scores["false_per_100_frames"] <= 2
+    assert min(scores["place_recall"], scores["place_precision"]) >= 90
     assert scores["verdict_errors"] == 0
 
 

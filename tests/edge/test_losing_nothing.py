@@ -14,7 +14,7 @@ from edge_novelty import Watcher
 from novelty_streams import FrameSender, StreamError
 from support import COMMAND, cli, json_lines, of, program, shot, write_photos, write_video
 
-SMALLEST_QUOTA_BYTES, TIME_S = 20 * 10**6, 1_600_000_000
+SMALLEST_QUOTA_BYTES, HEADROOM_BYTES, TIME_S = 12 * 10**6, 10 * 2**20, 1_600_000_000
 
 
 def size_bytes(folder):
@@ -43,7 +43,7 @@ def visit_stop(watcher, stop):
 def _large(tmp_path_factory):
     folder, stops = tmp_path_factory.mktemp("large") / "memory", 0
     with Watcher(folder, mode="learn") as watcher:
-        while (folder / "memory.db").stat().st_size <= SMALLEST_QUOTA_BYTES:
+        while (folder / "memory.db").stat().st_size <= SMALLEST_QUOTA_BYTES - HEADROOM_BYTES:
             assert visit_stop(watcher, stops)["verdict"] == "new_place"
             stops += 1
     return folder, stops
@@ -51,11 +51,10 @@ def _large(tmp_path_factory):
 
 @pytest.fixture
 def large(_large, tmp_path):
-    """A memory taught past the smallest quota, and how many stops it knows."""
+    """A memory taught past what the smallest quota has room for, and how many stops it knows."""
     return shutil.copytree(_large[0], tmp_path / "memory"), _large[1]
 
 
-@pytest.mark.xfail(strict=True)
 def test_a_lower_quota_deletes_no_taught_place(large):
     folder, stops = large
     with Watcher(folder, mode="inspect", quota_bytes=SMALLEST_QUOTA_BYTES) as watcher:
@@ -63,24 +62,22 @@ def test_a_lower_quota_deletes_no_taught_place(large):
     assert summary(folder)["views"] == stops
 
 
-@pytest.mark.xfail(strict=True)
 def test_a_memory_keeps_its_quota_until_given_another_and_stops_learning_there(large, caplog):
     folder, stops = large
-    quota_bytes = size_bytes(folder) + 2 * 10**6
+    quota_bytes = size_bytes(folder) + HEADROOM_BYTES + 500_000
     Watcher(folder, quota_bytes=quota_bytes).close()
     with Watcher(folder, mode="learn") as watcher:
-        for stop in range(stops, stops + stops // 5):  # twice what there is room for
+        for stop in range(stops, stops + 8):  # twice what there is room for
             visit_stop(watcher, stop)
     assert size_bytes(folder) <= quota_bytes
     assert any("quota" in record.getMessage() for record in caplog.records if record.levelname == "WARNING")
-    assert stops <= (views := summary(folder)["views"]) < stops + stops // 5
+    assert stops < (views := summary(folder)["views"]) < stops + 8
     Watcher(folder, quota_bytes=10 * quota_bytes).close()
     with Watcher(folder, mode="learn") as watcher:
         assert visit_stop(watcher, 2 * stops)["verdict"] == "new_place"
     assert summary(folder)["views"] == views + 1
 
 
-@pytest.mark.xfail(strict=True)
 def test_teaching_a_full_memory_fails_and_a_daemon_says_that_it_is_full(large, tmp_path, daemons):
     folder, stops = large
     (config := tmp_path / "small.toml").write_text(f"quota_bytes = {SMALLEST_QUOTA_BYTES}")
@@ -94,7 +91,6 @@ def test_teaching_a_full_memory_fails_and_a_daemon_says_that_it_is_full(large, t
     assert daemon.status()["views"] == stops
 
 
-@pytest.mark.xfail(strict=True)
 def test_teaching_onto_a_disk_that_fills_fails_and_counts_what_was_stored(taught, tmp_path):
     """`taught` only ensures that nothing is left to download or compile under the limit."""
     folder, events = tmp_path / "new", tmp_path / "events.jsonl"
@@ -102,7 +98,7 @@ def test_teaching_onto_a_disk_that_fills_fails_and_counts_what_was_stored(taught
     arguments = ["run", "--source", photos, "--memory", folder, "--mode", "learn", "--events", events]
     limited = [program("prlimit"), f"--fsize={800_000}", *COMMAND, *map(str, arguments)]
     done = subprocess.run(limited, capture_output=True, text=True, timeout=300)
-    stored, visits = summary(folder)["places"], of(json_lines(events.read_text()), "visit")
+    stored, visits = summary(folder)["views"], of(json_lines(events.read_text()), "visit")
     assert 0 < stored < len(visits)
     assert done.returncode != 0
     assert "Traceback" not in done.stderr
@@ -139,21 +135,18 @@ def verdicts(folder, *things):
     return [visit["verdict"] for visit in of(events, "visit")]
 
 
-@pytest.mark.xfail(strict=True)
 @pytest.mark.parametrize("which", [("--from", "2024-05-30", "--to", "2024-06-03"), ("--pass", 2)], ids=["date", "pass"])
 def test_forgetting_one_video_leaves_the_other_passes_and_their_ignored_areas(filmed, which):
     forget(filmed, *which)
     assert verdicts(filmed, "ball") == ["unchanged", "new_place", "unchanged"]
 
 
-@pytest.mark.xfail(strict=True)
 def test_a_video_with_no_date_has_that_of_its_run(filmed):
     start, end = (datetime.now() + timedelta(days=days) for days in (-1, 1))
     forget(filmed, "--from", start.isoformat(), "--to", end.isoformat())
     assert verdicts(filmed) == ["unchanged", "unchanged", "new_place"]
 
 
-@pytest.mark.xfail(strict=True)
 def test_a_forget_that_matches_nothing_fails_and_erases_nothing(filmed):
     for which in (
         ("--from", 0, "--to", 1),
@@ -178,7 +171,6 @@ input()  # it stays connected, since the last to leave would tidy the files
 """
 
 
-@pytest.mark.xfail(strict=True)
 def test_a_forget_beside_a_reader_erases_the_pictures_or_fails_and_can_be_repeated(tmp_path, spawn):
     with Watcher(folder := tmp_path / "memory", mode="learn") as watcher:
         watcher.process(shot(), TIME_S, {"note": "that-afternoon"}, "0.jpg")
@@ -202,7 +194,6 @@ def test_a_forget_beside_a_reader_erases_the_pictures_or_fails_and_can_be_repeat
     assert left() == []
 
 
-@pytest.mark.xfail(strict=True)
 def test_a_forget_that_cannot_be_committed_changes_nothing(with_finding):
     daemon, sender, finding = with_finding
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
@@ -215,7 +206,6 @@ def test_a_forget_that_cannot_be_committed_changes_nothing(with_finding):
     assert not of(daemon.events(), "decision")
 
 
-@pytest.mark.xfail(strict=True)
 @pytest.mark.parametrize("pattern", ["memory.db", "*"], ids=["the database", "every file"])
 def test_a_memory_that_is_copied_back_uses_no_id_and_seq_twice(taught, tmp_path, pattern):
     def run(thing):
@@ -232,7 +222,6 @@ def test_a_memory_that_is_copied_back_uses_no_id_and_seq_twice(taught, tmp_path,
     assert len(set(used)) == len(used) >= 4
 
 
-@pytest.mark.xfail(strict=True)
 def test_an_operators_mode_holds_across_a_restart_until_the_settings_name_another(tmp_path, daemons):
     (config := tmp_path / "settings.toml").write_text('mode = "learn"')
     daemon = daemons("--config", config).start()

@@ -1,16 +1,17 @@
 import json
-import shutil
 import sqlite3
 import stat
+from collections import Counter
 from contextlib import closing
 
 import pytest
 
 from edge_novelty import NoveltyError, Watcher
 from edge_novelty.client import Client
-from edge_novelty.memory.findings import Anchor, Finding
-from edge_novelty.memory.pruning import MOST_STANDING_FINDINGS
-from support import ROOT, cli, feed, of, refusal, shot, walk, write_photos
+from edge_novelty.store import quota
+from support import cli, feed, of, refusal, shot, walk, write_photos
+
+DATE = 1_700_000_000
 
 
 def on_disk(folder):
@@ -20,32 +21,6 @@ def on_disk(folder):
 def query(folder, statement):
     with closing(sqlite3.connect(folder / "memory.db", isolation_level=None)) as database:
         return database.execute(statement).fetchall()
-
-
-@pytest.mark.quick
-def test_a_memory_of_format_one_opens_whole(tmp_path):
-    folder = shutil.copytree(ROOT / "tests/data/memory-format-1", tmp_path / "memory")
-    client = Client(memory=folder)
-    with Watcher(folder, mode="inspect") as watcher:
-        stored = client.call("replay", since=0)
-        events = feed(watcher, [shot("ball", lap=1, index=index) for index in (2, 3)])
-    assert [each["seq"] for each in stored + [each for each in events if "seq" in each]][: len(stored) + 1] == list(
-        range(1, len(stored) + 2)
-    )
-    assert of(stored, "finding", id="f1", state="new")
-    assert {(each["id"], each["state"]) for each in of(events, "finding")} == {("f1", "update")}
-    assert all(client.call("pictures", finding="f1").values())
-
-
-def test_under_new_weights_an_accepted_thing_does_not_excuse_another_in_its_spot(tmp_path):
-    folder = shutil.copytree(ROOT / "tests/data/memory-format-1", tmp_path / "memory")
-    Client(memory=folder).call("accept", finding="f1")
-    verdicts = []
-    for name in ("ball", "extinguisher"):
-        with Watcher(folder, mode="inspect") as watcher:
-            events = feed(watcher, [shot(name, lap=1, index=index) for index in (2, 3)])
-        verdicts.append(of(events, "visit")[-1]["verdict"])
-    assert verdicts == ["unchanged", "changed"]
 
 
 @pytest.mark.parametrize("harm", ["newer", "garbage", "cut"])
@@ -63,7 +38,7 @@ def test_a_newer_or_damaged_memory_is_refused_untouched(taught, tmp_path, harm):
 
 def test_check_finds_a_damaged_picture_and_a_run_passes_over_it(taught):
     assert "is whole" in cli("memory", "check", "--memory", taught).stdout
-    query(taught, "UPDATE view_data SET jpeg = x'00' WHERE id = 2")
+    query(taught, "UPDATE keyframe_data SET jpeg = x'00' WHERE id = 2")
     query(taught, "UPDATE filters SET state = x''")
     assert "damaged" in refusal("memory", "check", "--memory", taught)
     with Watcher(taught) as watcher:
@@ -92,12 +67,16 @@ def test_a_backup_made_while_running_is_a_memory_of_its_own(taught, tmp_path):
 
 def test_a_forgotten_afternoon_is_gone_from_the_disk(taught):
     with Watcher(taught) as watcher:
-        feed(watcher, walk(1, "ball", frames=5), start_s=5000, meta={"note": "that-afternoon"})
-        feed(watcher, [shot(index=index) for index in range(20, 23)], start_s=5010, meta={"note": "that-afternoon"})
+        feed(watcher, walk(1, "ball", frames=5), start_s=DATE, meta={"note": "that-afternoon"})
+        feed(
+            watcher, [shot(index=index) for index in range(20, 23)], start_s=DATE + 10, meta={"note": "that-afternoon"}
+        )
     with Watcher(taught, mode="inspect") as watcher:
-        last_seq = feed(watcher, [shot(lap=1, index=21)], start_s=9000)[-1]["seq"]
+        feed(watcher, [shot(lap=1, index=21)], start_s=DATE + 4000)
+        last_seq = watcher.close()[-1]["seq"]
     pictures = query(
-        taught, "SELECT jpeg FROM view_data JOIN views USING (id) WHERE time > 4000 UNION SELECT jpeg FROM snapshots"
+        taught,
+        "SELECT jpeg FROM keyframe_data JOIN keyframes USING (id) WHERE pass = 2 UNION SELECT jpeg FROM sightings",
     )
     traces = [
         b"that-afternoon",
@@ -105,7 +84,7 @@ def test_a_forgotten_afternoon_is_gone_from_the_disk(taught):
         query(taught, "SELECT state FROM filters")[0][0][-1000:-960],
     ]
     assert sum(trace in on_disk(taught) for trace in traces) >= len(traces) - 1 >= 5
-    cli("control", "--memory", taught, "forget", "--from", 4000, "--to", 6000)
+    cli("control", "--memory", taught, "forget", "--from", DATE - 1000, "--to", DATE + 1000)
     assert [trace for trace in traces if trace in on_disk(taught)] == []
     log = Client(memory=taught).call("replay", since=0)
     assert "that-afternoon" not in json.dumps(log)
@@ -119,29 +98,44 @@ def test_a_forgotten_afternoon_is_gone_from_the_disk(taught):
 
 def test_a_place_can_be_forgotten(taught):
     client = Client(memory=taught)
-    assert client.call("forget", place="p2")["views"] == 1
-    assert "p2" not in [each["place"] for each in client.call("places")]
-    assert "no place p2" in refusal("control", "--memory", taught, "forget", "p2")
+    assert client.call("forget", place="p1")["views"] >= 1
+    assert "p1" not in [each["place"] for each in client.call("places")]
+    assert "no place p1" in refusal("control", "--memory", taught, "forget", "p1")
 
 
 def test_at_the_quota_passing_places_go_and_taught_views_and_open_findings_stay(taught):
-    with Watcher(taught, quota_bytes=20 * 10**6) as watcher:
+    with Watcher(taught, quota_bytes=14 * 10**6) as watcher:
         feed(watcher, walk(1, "ball", frames=5))
-        for place in range(90):
+        for place in range(40):
             watcher.process(shot(index=12 + place % 24), 10 + place, {"waypoint": place, "pose": [100 * place, 0]})
-            assert len(on_disk(taught)) <= 20 * 10**6
-        assert "quota" in watcher.memory.degraded
-    assert query(taught, "SELECT count(*) FROM views WHERE taught") == [(10,)]
-    assert query(taught, "SELECT count(*) < 90 FROM views WHERE NOT taught") == [(1,)]
+            assert len(on_disk(taught)) <= 14 * 10**6
+        assert "quota" in watcher.quota.problem
+    assert query(taught, "SELECT count(*) FROM keyframes WHERE taught") == [(10,)]
+    assert query(taught, "SELECT count(*) < 40 FROM keyframes WHERE NOT taught") == [(1,)]
     assert all(Client(memory=taught).call("pictures", finding="f1").values())
 
 
-def test_standing_findings_are_capped_and_subscribers_are_told(taught):
-    with Watcher(taught) as watcher:
-        anchors = {10: Anchor((0, 0, 0.1, 0.1), 0.1)}
-        watcher.memory.findings += [
-            Finding("appeared", 10, 0, 0, f"old{n}", "open", anchors=anchors) for n in range(MOST_STANDING_FINDINGS + 3)
-        ]
-        events = watcher.process(shot(index=25), 0)
-        assert len(watcher.memory.findings) == MOST_STANDING_FINDINGS
-    assert [each["id"] for each in of(events, "decision", action="expired")] == ["old0", "old1", "old2"]
+def test_a_new_finding_is_kept_however_many_were_accepted_and_only_the_stalest_open_one_expires(taught, monkeypatch):
+    monkeypatch.setattr(quota, "MOST_OPEN_FINDINGS", 1)
+    with Watcher(taught, mode="inspect") as watcher:
+        feed(watcher, walk(1, "ball", frames=5))
+        watcher.accept("f1")
+    copies = "WITH RECURSIVE n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 1000)"
+    record = "json_set(record, '$.id', 'old' || i, '$.anchors', json('{}'))"
+    query(taught, f"{copies} INSERT INTO findings SELECT 'old' || i, i, state, 2, {record} FROM findings, n")
+    expired = []
+    for thing in ("box", "bin"):
+        with Watcher(taught, mode="inspect") as watcher:
+            events = feed(watcher, [*walk(1, "ball", "box", *[thing] * (thing == "bin"), frames=4), shot(index=25)])
+        with Watcher(taught, mode="inspect") as watcher:
+            expired.append([each["id"] for each in of(events + feed(watcher, [shot(index=25)]), "decision")])
+    listed = Client(memory=taught).call("findings", all=True)
+    assert [len(each) for each in expired] == [0, 1]
+    assert Counter(each["state"] for each in listed) == {"accepted": 1001, "open": 1}
+
+
+def test_a_damaged_first_view_is_passed_over_when_the_engine_changes(taught):
+    query(taught, "UPDATE keyframe_data SET jpeg = x'00' WHERE id = 1")
+    for engine in ("paper", "deep"):
+        with Watcher(taught, engine=engine, mode="inspect") as watcher:
+            assert of(feed(watcher, [shot(index=index, seed=1) for index in (3, 4, 5)]), "visit", verdict="unchanged")

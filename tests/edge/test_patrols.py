@@ -3,14 +3,14 @@
 import json
 import shutil
 
-import cv2
 import jsonschema
 import numpy as np
 import pytest
 
-from edge_novelty import Watcher
+from edge_novelty import NoveltyError, Watcher
+from edge_novelty.client import Client
 from novelty_streams.messages import decode_mask
-from support import LAP_FRAMES, ROOT, feed, iou, noisy, of, shot, truth, walk
+from support import LAP_FRAMES, ROOT, feed, iou, of, shot, truth, walk
 
 
 def lap(memory, number, *things, gain=1.0, **settings):
@@ -97,9 +97,9 @@ def test_a_first_lap_is_all_new_and_the_second_lap_of_the_same_run_is_judged():
 
 def test_inspecting_learns_nothing_and_names_an_untaught_place_as_new(taught):
     with Watcher(taught, mode="inspect") as watcher:
-        views, before = len(watcher.memory.views.index), watcher.attention.filter.to_bytes()
+        views, before = len(watcher.memory.site.index), watcher.attention.filter.to_bytes()
         events = feed(watcher, [shot(lap=1, index=index) for index in range(20, 26)])
-        assert (len(watcher.memory.views.index), watcher.attention.filter.to_bytes()) == (views, before)
+        assert (len(watcher.memory.site.index), watcher.attention.filter.to_bytes()) == (views, before)
     assert {each["verdict"] for each in of(events, "visit")} <= {"new_place", "unjudged"}
     assert len(of(events, "visit", verdict="new_place")) >= 4
 
@@ -131,12 +131,12 @@ def test_a_hint_tells_twin_corridors_apart_and_without_one_there_is_doubt(tmp_pa
 def test_a_clock_that_jumps_makes_no_false_revisit_and_costs_nothing(taught):
     times = [1.78e9, 1.78e9 + 0.5, 3.0, 3.5, 1.78e9 + 2, 1.78e9 - 3, 1.78e9 - 2.5, 1.78e9 - 2]
     with Watcher(taught) as watcher:
-        views = len(watcher.memory.views.index)
+        views = len(watcher.memory.site.index)
         visits = of(
             [event for at, time_s in enumerate(times) for event in watcher.process(shot(index=20 + at), time_s)],
             "visit",
         )
-        assert len(watcher.memory.views.index) > views
+        assert len(watcher.memory.site.index) > views
     assert [each["time"] for each in visits] == times
     assert np.diff([each["seq"] for each in visits]).tolist() == [1] * 7
     assert not {each["verdict"] for each in visits} & {"changed", "unchanged"}
@@ -150,11 +150,64 @@ def test_the_paper_engine_reads_the_other_engines_memory_and_finds_the_change(ta
     )
 
 
-@pytest.mark.parametrize(("aside_px", "looks_needed"), [(0, 1), (50, 4)])
-def test_a_large_thing_cut_by_the_side_is_doubted_only_from_another_path(tmp_path, aside_px, looks_needed):
-    with Watcher(tmp_path, mode="learn") as watcher:
-        watcher.process(shot()[:, :270], 0, name="then.jpg")
-    now = cv2.circle(shot()[:, aside_px : aside_px + 270].copy(), (20, 150), 65, (40, 170, 0), -1)
-    with Watcher(tmp_path, mode="inspect") as watcher:
-        looks = [watcher.process(noisy(now, index), 20 * index, name=f"{index}.jpg") for index in range(5)]
-    assert [bool(states(events)) for events in looks].index(True) + 1 == looks_needed
+def test_a_thing_that_slides_out_of_view_as_the_camera_passes_is_not_gone(taught):
+    for number in (1, 2):
+        with Watcher(taught) as watcher:
+            events = feed(watcher, walk(number, "box", "ball", frames=16))
+        assert not of(events, "finding", state="gone")
+    assert len(Client(memory=taught).call("findings")) == 2
+
+
+def test_the_same_photos_inspected_twice_give_each_thing_the_same_id(taught):
+    def boxes():
+        with Watcher(taught, mode="inspect") as watcher:
+            events = [
+                e
+                for at, photo in enumerate(walk(1, "ball", "bin", "box"))
+                for e in watcher.process(photo, at, name=f"{at}")
+            ]
+        assert not of(events, "finding", state="gone")
+        return {(each["frame"]["name"], *each["box"]): each["id"] for each in of(events, "finding")}
+
+    first, second = boxes(), boxes()
+    assert len(set(first.values())) == 3
+    assert first.items() <= second.items()
+    assert set(second.values()) == set(first.values())
+
+
+def test_the_places_of_findings_stay_put_and_can_be_named(taught):
+    with Watcher(taught) as watcher:
+        (place,) = {each["place"] for each in of(feed(watcher, walk(1, "ball")), "finding")}
+    client = Client(memory=taught)
+    client.call("name", place=place, name="Dock 3")
+    assert {(each["place_name"], each["pass"]) for each in of(lap(taught, 2, "ball"), "finding")} == {("Dock 3", 3)}
+    (listed,) = client.call("findings", at="dock 3")
+    assert (listed["passes"], listed["first_seen"] < listed["last_seen"]) == ([2, 3], True)
+    assert not client.call("findings", since=listed["last_seen"] + 1)
+
+
+def test_an_accepted_thing_that_is_then_taken_away_is_missing(taught):
+    lap(taught, 1, "bin")
+    Client(memory=taught).call("accept", finding="f1")
+    assert not of(lap(taught, 2, "bin"), "finding")
+    assert [each["change"] for each in of(lap(taught, 1), "finding", state="new")] == ["missing"]
+
+
+def test_each_decision_can_be_undone(taught):
+    lap(taught, 1, "ball")
+    client = Client(memory=taught)
+    for number, command in enumerate(("accept", "false_alarm", "ignore"), 2):
+        client.call(command, finding="f1")
+        assert not of(lap(taught, number, "ball"), "finding")
+        assert client.call("undo", finding="f1")["state"] == "open"
+        assert {each["id"] for each in of(lap(taught, 1, "ball"), "finding")} == {"f1"}
+    with pytest.raises(NoveltyError, match="no decision"):
+        client.call("undo", finding="f1")
+
+
+def test_a_false_alarm_that_has_closed_is_not_raised_again_but_another_thing_there_is(taught):
+    lap(taught, 1, "ball")
+    assert states(lap(taught, 2)) == [("f1", "gone")]
+    Client(memory=taught).call("false_alarm", finding="f1")
+    assert not of(lap(taught, 1, "ball"), "finding")
+    assert states(lap(taught, 1, "extinguisher")) == [("f2", "new")]

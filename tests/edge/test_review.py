@@ -104,4 +104,4 @@ def test_a_report_stands_alone_and_says_what_was_not_checked(taught, tmp_path, p
     assert [url for url in requests if not url.startswith("data:")] == [phone.url]
     assert phone.locator("article img").count() == 2
     assert f"too dark\t{NAME}" in phone.locator("table").inner_text()
-    assert "p10" in phone.locator(".thumbnails").inner_text()
+    assert "p1: not judged" in phone.locator(".thumbnails").inner_text()

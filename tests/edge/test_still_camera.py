@@ -6,7 +6,7 @@ import pytest
 
 from edge_novelty import NoveltyError, Watcher
 from edge_novelty.commands import Decide
-from edge_novelty.memory.inspection import summary
+from edge_novelty.store.inspection import summary
 from novelty_streams import StreamError
 from novelty_streams.images import decode_image
 from support import feed, jpeg, noisy, of, shot
@@ -93,12 +93,12 @@ def test_bad_frames_are_unjudged_with_their_reason_and_are_not_learned(camera):
         ("damaged", decode_image(whole[: len(whole) * 2 // 3] + b"\xff\xd9")),
     ]
     watcher = camera.watcher
-    before = len(watcher.memory.views.index), watcher.attention.filter.to_bytes()
+    before = len(watcher.memory.site.index), watcher.attention.filter.to_bytes()
     events = feed(watcher, [frame for _, frame in bad], start_s=9)
     assert [(each["topic"], each["verdict"], each["reason"]) for each in events] == [
         ("visit", "unjudged", reason) for reason, _ in bad
     ]
-    assert (len(watcher.memory.views.index), watcher.attention.filter.to_bytes()) == before
+    assert (len(watcher.memory.site.index), watcher.attention.filter.to_bytes()) == before
 
 
 def test_a_parked_robot_levels_off():

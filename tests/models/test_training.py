@@ -7,7 +7,10 @@ import onnx
 import pytest
 
 from edge_novelty import segment
-from edge_novelty.corpora import read_corpus
+from edge_novelty.settings import load_settings
+from edge_novelty.tools.corpora import read_corpus
+from edge_novelty.tools.fitting import judges
+from edge_novelty.tools.training import Job, train_judges
 from edge_novelty.weights import encoder_files, prepare_encoder, weights_folder
 from novelty_models.arrays import unit_rows
 from novelty_models.deep.encoder import Encoder
@@ -16,7 +19,7 @@ from novelty_models.errors import ModelError
 from novelty_models.gpu_graphs import build_products, in_half_precision
 from novelty_models.runtime import Runtime
 from novelty_models.views import working_image
-from support import SPOTS, cli, iou, refusal, shot, truth, walk, write_photos
+from support import SPOTS, cli, iou, refusal, shot, truth, walk, write_lap, write_photos
 
 
 @pytest.fixture
@@ -38,6 +41,26 @@ def test_training_with_one_seed_gives_one_usable_head(corpus, tmp_path):
     assert 0 < result["validation_ap"]["appeared"] <= 100
     assert (tmp_path / "a/head.onnx").read_bytes() == (tmp_path / "b/head.onnx").read_bytes()
     assert segment(shot("ball"), [shot()], models=tmp_path / "a").probability.std() > 0
+
+
+def test_the_judges_are_fitted_to_a_site_and_then_find_its_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(judges, "_STOPS", 8)
+    (site := tmp_path / "site").mkdir()
+    laps = {"teach": ("box",), "lap1": ("ball", "bin"), "lap2": ("ball", "box"), "lap3": ("box",)}
+    truth = {
+        "things": {number: {"centre": [*spot, 0.2]} for number, spot in enumerate(SPOTS.values(), 1)},
+        "laps": {
+            name: write_lap(site, name, lap, *things, frames=8) for lap, (name, things) in enumerate(laps.items())
+        },
+    }
+    (site / "truth.json").write_text(json.dumps(truth))
+    job = Job(load_settings(), tmp_path / "models", None, [], None, None, None, None, 0)
+    job.out.mkdir()
+    assert train_judges(job, [site], None)["judges"]["association"]["auc"] > 0.9
+    assert (tmp_path / "models/revisit.onnx").read_bytes() != (SHIPPED_MODELS / "revisit.onnx").read_bytes()
+    (tmp_path / "own.toml").write_text('models = "models"')
+    scores = json.loads(cli("evaluate", "site", site, "--poses", "--config", tmp_path / "own.toml").stdout)
+    assert [scores[name] for name in ("found_appeared", "ids_per_thing", "cleared", "open_at_end")] == [100, 1, 100, 0]
 
 
 def test_the_paper_engine_learns_from_a_users_own_cases(tmp_path):

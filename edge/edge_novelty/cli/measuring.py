@@ -18,9 +18,10 @@ _STAGES = {
     "glance": "Gate, saliency and filter",
     "look": "A look at a revisited place",
     "encode": "  encode",
-    "recognise": "  recognise",
+    "recognise": "  localise",
     "compare": "  register and compare",
-    "track": "  cut and track",
+    "detect": "  cut and describe",
+    "track": "  track",
     "store": "  store and learn",
     "look_cpu": "A look's CPU time",
 }
@@ -37,9 +38,9 @@ def masks(
 ) -> None:
     """Segmentation: average precision, F1 and accuracy."""
     from edge_novelty.cases import read_cases
-    from edge_novelty.evaluation.masks import plot_curves
-    from edge_novelty.evaluation.suites import score_engine, score_files
     from edge_novelty.segmenting import Segmenter
+    from edge_novelty.tools.evaluation.masks import plot_curves
+    from edge_novelty.tools.evaluation.suites import score_engine, score_files
 
     listed = read_cases(cases)
     scores = (
@@ -66,8 +67,8 @@ def patches(
     config: options.Config = None,
 ) -> None:
     """The patch filter: contingency table, chi-squared, Cramér's V and the uncertainty coefficient."""
-    from edge_novelty.evaluation.recordings import score_patches
     from edge_novelty.settings import load_settings
+    from edge_novelty.tools.evaluation.recordings import score_patches
 
     if pictures:
         pictures.mkdir(parents=True, exist_ok=True)
@@ -86,8 +87,8 @@ def places(
     config: options.Config = None,
 ) -> None:
     """Place recognition: recall@1, where the nth frames of both passes show one place."""
-    from edge_novelty.evaluation.recordings import score_places
     from edge_novelty.settings import load_settings
+    from edge_novelty.tools.evaluation.recordings import score_places
 
     print_result(score_places(learn, inspect, within, first, load_settings(config, engine=engine)))
 
@@ -101,10 +102,24 @@ def patrol(
     ] = False,
 ) -> None:
     """A whole run: recall, ids per object, false findings and places."""
-    from edge_novelty.evaluation.patrols import read_events, score_missing, score_patrol
-    from edge_novelty.evaluation.truth import read_patrol_truth
+    from edge_novelty.tools.evaluation.patrols import read_events, score_missing, score_patrol
+    from edge_novelty.tools.evaluation.truth import read_patrol_truth
 
     print_result((score_missing if missing else score_patrol)(read_events(events), read_patrol_truth(truth)))
+
+
+@evaluate.command()
+def site(
+    folder: Annotated[Path, Argument(help="Laps of a site, and their truth.")],
+    poses: Annotated[bool, Option("--poses", help="Give the runs the site's poses and calibration.")] = False,
+    config: options.Config = None,
+) -> None:
+    """Whole patrols: one lap is taught, and the others are judged on the same memory."""
+    from edge_novelty.settings import load_settings
+    from edge_novelty.tools.evaluation.sites import read_site
+    from edge_novelty.tools.evaluation.whole_patrols import score_site
+
+    print_result(score_site(read_site(folder), poses, load_settings(config)))
 
 
 @app.command()
@@ -118,8 +133,8 @@ def bench(
     config: options.Config = None,
 ) -> None:
     """Time each stage on this device. Needs no data."""
-    from edge_novelty.bench import run_bench
     from edge_novelty.settings import load_settings
+    from edge_novelty.tools.bench import run_bench
 
     result: dict[str, Any] = run_bench(
         load_settings(config, engine=engine, filter=filter, provider=provider, threads=threads), size

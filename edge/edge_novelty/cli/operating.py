@@ -1,5 +1,6 @@
 """Looking after a daemon and its memory."""
 
+import re
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -14,6 +15,8 @@ from edge_novelty.errors import NoveltyError
 
 app, control, memory = Typer(), Typer(no_args_is_help=True), Typer(no_args_is_help=True)
 app.add_typer(control, name="control")
+passes = Typer(no_args_is_help=True)
+control.add_typer(passes, name="pass", help="Begin or end a running daemon's pass.")
 app.add_typer(memory, name="memory", help="Show, check, back up or copy a memory. A daemon may be running on it.")
 
 FindingId = Annotated[str, Argument(metavar="FINDING")]
@@ -28,7 +31,12 @@ def _unix_seconds(text: str) -> float:
             else datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
         )
     except ValueError:
-        raise BadParameter("write Unix seconds, or a time such as 2027-03-14T13:00.") from None
+        raise BadParameter("write Unix seconds, a date, or a time such as 2027-03-14T13:00.") from None
+
+
+def _inclusive(text: str) -> float:
+    """A date alone stands for all of that day."""
+    return _unix_seconds(f"{text}T23:59:59.999999" if re.fullmatch(r"\d{4}-\d\d-\d\d", text) else text)
 
 
 @control.callback()
@@ -56,10 +64,51 @@ def _add_plain(name: str, summary: str) -> None:
 
 
 _add_plain("status", "Print the daemon's status, or a stopped memory's summary.")
-_add_plain("findings", "List the open findings.")
+_add_plain("passes", "List the passes, with their summaries.")
 _add_plain("places", "List each place's last verdict.")
 _add_plain("pause", "Drop every frame until `resume`.")
 _add_plain("resume", "Go on after `pause`.")
+
+
+@control.command()
+def findings(
+    context: Context,
+    closed_too: Annotated[bool, Option("--all", help="Also those that are closed or decided.")] = False,
+    at: Annotated[str | None, Option(metavar="PLACE", help="A place's id or name.")] = None,
+    since: Annotated[float | None, Option(metavar="WHEN", parser=_unix_seconds, help="Last seen since then.")] = None,
+) -> None:
+    """List the open findings."""
+    print_result(_call(context, "findings", all=closed_too, at=at, since=since))
+
+
+@passes.command("start")
+def _start_pass(context: Context, name: Annotated[str | None, Option(help="What to call it.")] = None) -> None:
+    """End the pass under way, and begin another."""
+    print_result(_call(context, "pass_start", name=name))
+
+
+@passes.command("end")
+def _end_pass(context: Context) -> None:
+    """End the pass, and print its summary."""
+    print_result(_call(context, "pass_end"))
+
+
+@control.command("name")
+def _name(context: Context, place: str, name: str) -> None:
+    """Name a place. An empty name takes its name away."""
+    print_result(_call(context, "name", place=place, name=name))
+
+
+@control.command()
+def false_alarm(context: Context, finding: FindingId) -> None:
+    """Close a finding that is of nothing, and do not raise its like there again."""
+    print_result(_call(context, "false_alarm", finding=finding))
+
+
+@control.command()
+def undo(context: Context, finding: FindingId) -> None:
+    """Take back the last decision about a finding."""
+    print_result(_call(context, "undo", finding=finding))
 
 
 @control.command("mode")
@@ -94,12 +143,14 @@ def forget(
     context: Context,
     place: Annotated[str | None, Argument(metavar="[PLACE]")] = None,
     start: Annotated[
-        float | None, Option("--from", metavar="TIME", parser=_unix_seconds, help="Local time, or Unix seconds.")
+        float | None,
+        Option("--from", metavar="TIME", parser=_unix_seconds, help="A local date or time, or Unix seconds."),
     ] = None,
-    end: Annotated[float | None, Option("--to", metavar="TIME", parser=_unix_seconds)] = None,
+    end: Annotated[float | None, Option("--to", metavar="TIME", parser=_inclusive)] = None,
+    number: Annotated[int | None, Option("--pass", min=1, help="A pass's number.")] = None,
 ) -> None:
-    """Erase a place, or a span of time, from the disk."""
-    print_result(_call(context, "forget", place=place, start=start, end=end))
+    """Erase a place, a pass or a span of time from the disk."""
+    print_result(_call(context, "forget", place=place, start=start, end=end, **{"pass": number}))
 
 
 @control.command()
@@ -116,20 +167,20 @@ def pictures(context: Context, finding: FindingId, out: Annotated[Path, Option(m
 @memory.command()
 def show(folder: StoredMemory) -> None:
     """Print what it holds."""
-    from edge_novelty.memory.database import Database
-    from edge_novelty.memory.inspection import summary
+    from edge_novelty.store.inspection import summary
+    from edge_novelty.store.memory import open_for_reading
 
-    with closing(Database(folder)) as database:
+    with open_for_reading(folder) as database:
         print_result(summary(database))
 
 
 @memory.command()
 def check(folder: StoredMemory) -> None:
     """Read every page, picture and event."""
-    from edge_novelty.memory.database import Database
-    from edge_novelty.memory.inspection import check
+    from edge_novelty.store.inspection import check
+    from edge_novelty.store.memory import open_for_reading
 
-    with closing(Database(folder)) as database:
+    with open_for_reading(folder) as database:
         check(database)
     print(f"The memory in {folder} is whole.")
 
@@ -138,9 +189,9 @@ def check(folder: StoredMemory) -> None:
 @memory.command()
 def backup(folder: StoredMemory, destination: Annotated[Path, Argument(help="A new folder.")]) -> None:
     """Make a consistent copy. To restore it, run with --memory DESTINATION."""
-    from edge_novelty.memory.database import Database, back_up
+    from edge_novelty.store.database import Database, back_up
 
-    with closing(Database(folder)) as database:
+    with closing(Database(folder)) as database:  # as it is, in whatever format
         back_up(database, destination)
     print(f"Copied {folder} to {destination}.")
 
@@ -150,15 +201,15 @@ def _filter(
     folder: StoredMemory, out: Annotated[Path, Option(metavar="FILE.png")], kind: options.FilterOption = None
 ) -> None:
     """Draw the patches that a filter has learned."""
-    from edge_novelty.memory.database import Database
     from edge_novelty.pictures import patch_sheet
-    from edge_novelty.pipeline.glances import stored_filter
     from edge_novelty.settings import load_settings
+    from edge_novelty.store import filters
+    from edge_novelty.store.memory import open_for_reading
     from novelty_streams.images import write_image
 
     settings = load_settings(filter=kind)
-    with closing(Database(folder)) as database:
-        learned = stored_filter(database, settings.filter, "calibrated") or stored_filter(
+    with open_for_reading(folder) as database:
+        learned = filters.load(database, settings.filter, "calibrated") or filters.load(
             database, settings.filter, "paper"
         )
     if learned is None or not len(prototypes := learned.model.prototypes()):
@@ -187,13 +238,13 @@ def view(
 @app.command()
 def report(
     folder: StoredMemory,
-    out: Annotated[Path, Option(metavar="FILE.html")] = Path("report.html"),
-    number: Annotated[int | None, Option("--pass", help="By default, the last that made a visit.")] = None,
+    out: Annotated[Path, Option(metavar="FILE.html|.csv|.json")] = Path("report.html"),
+    number: Annotated[int | None, Option("--pass", help="By default, the last.")] = None,
 ) -> None:
-    """Write one self-contained HTML file about a pass."""
-    from edge_novelty.memory.database import Database
+    """Write one self-contained file about a pass."""
     from edge_novelty.review.report import write_report
+    from edge_novelty.store.memory import open_for_reading
 
-    with closing(Database(folder)) as database:
+    with open_for_reading(folder) as database:
         write_report(database, out, number)
     print(out)

@@ -16,7 +16,7 @@ Source = Annotated[
     str | None,
     Option(
         metavar="SRC",
-        help="/dev/videoN, a video, a folder of photos, a ROS bag, rtsp://, csi://N, zmq:// or zmq-sub://.",
+        help="/dev/videoN, a video, a folder of photos or videos, a ROS bag, rtsp://, http://, csi://N, zmq:// or zmq-sub://.",
     ),
 ]
 Topic = Annotated[str | None, Option(help="The image topic in a ROS bag.")]

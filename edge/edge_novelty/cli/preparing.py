@@ -54,8 +54,8 @@ def keys(
 @app.command()
 def doctor(source: options.Source = None, memory: options.MemoryFolder = None, config: options.Config = None) -> None:
     """Check the camera, weights, provider, packages, disk and ports."""
-    from edge_novelty.doctor import examine
     from edge_novelty.settings import load_settings
+    from edge_novelty.tools.doctor import examine
 
     healthy = True
     for name, level, text in examine(load_settings(config, source=source, memory=memory)):
@@ -74,18 +74,23 @@ def train(
     cases: Annotated[
         Path | None, Option(metavar="FILE.jsonl", help="For the paper engine: your own labelled cases.")
     ] = None,
+    site: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="A labelled site, to fit the judges to. Repeat it for more.")
+    ] = None,
+    walks: Annotated[Path | None, Option(metavar="DIR", help="For the judges: a folder of walks.")] = None,
     stages: Annotated[int | None, Option(min=2, help="How many composite scenes to make.")] = None,
     steps: Annotated[int | None, Option(min=10, help="For the deep engine: how many batches to fit.")] = None,
     seed: Annotated[int, Option(min=0)] = 0,
     config: options.Config = None,
 ) -> None:
     """Fit an engine's models to a folder of data."""
-    if (data is None) == (cases is None) or (cases and engine == "deep"):
-        raise NoveltyError("Give a folder of data. The paper engine can take --cases FILE instead.")
+    if not (data or cases or site) or (cases and (data or engine == "deep")) or (site and engine == "paper"):
+        raise NoveltyError("Give a folder of data, --site, or both. The paper engine takes a folder, or --cases FILE.")
     from edge_novelty.settings import load_settings
-    from edge_novelty.training import Job, train_deep, train_paper
+    from edge_novelty.tools.training import Job, train_deep, train_judges, train_paper
 
     out.mkdir(parents=True, exist_ok=True)
     job = Job(load_settings(config), out, data, route or [], route_frames, cases, stages, steps, seed)
     with needing_extra("train"):
-        print_result(train_deep(job) if engine == "deep" else train_paper(job))
+        result = train_paper(job) if engine == "paper" else train_deep(job) if data else {}
+        print_result(result | (train_judges(job, site, walks) if site else {}))

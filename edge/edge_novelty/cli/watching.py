@@ -24,8 +24,8 @@ def demo(
     config: options.Config = None,
 ) -> None:
     """Teach a simulated arena, change it, and find the changes."""
-    from edge_novelty.demo import run_demo
     from edge_novelty.settings import load_settings
+    from edge_novelty.tools.demo import run_demo
 
     result = run_demo(out, load_settings(config, engine=engine))
     found = [name for name in result.changed if name in result.subjects.values()]
@@ -48,6 +48,8 @@ def run(
     camera: Annotated[str | None, Option(metavar="NAME", help="Names the camera in messages.")] = None,
     sensitivity: options.Sensitivity = None,
     topic: options.Topic = None,
+    poses: Annotated[Path | None, Option(metavar="FILE.tum", help="The camera's poses on the robot's map.")] = None,
+    calibration: Annotated[Path | None, Option(metavar="FILE.yaml", help="ROS's camera calibration.")] = None,
     provider: options.Provider = None,
     threads: options.Threads = None,
     keys: options.Keys = None,

@@ -9,14 +9,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from edge_novelty import commands
-from edge_novelty.daemon import systemd
+from edge_novelty.attention.glances import Glance
+from edge_novelty.choices import Mode
+from edge_novelty.daemon import modes, systemd
 from edge_novelty.daemon.outputs import Outbox
 from edge_novelty.errors import NoveltyError
-from edge_novelty.memory.database import Database
-from edge_novelty.memory.store import place_name
+from edge_novelty.map.site import place_id
 from edge_novelty.pictures import annotated, write_on
-from edge_novelty.pipeline.glances import Glance
-from edge_novelty.pipeline.outcomes import Outcome
+from edge_novelty.step import Update
+from edge_novelty.store.database import Database
 from edge_novelty.watcher import Watcher
 from novelty_models.arrays import Image
 from novelty_streams.errors import StreamError
@@ -42,6 +43,7 @@ class Daemon:
         self._paused, self._skipped, self._warned_s = False, 0, -_WARN_EVERY_S
         self._began_s, self._first_seq = time.monotonic(), watcher.memory.last_seq + 1
         self._published_seq = watcher.memory.last_seq
+        self._heard_s = self._began_s
         self._busy_since: dict[str, float] = {}
         self._spent = time.monotonic(), time.process_time()
 
@@ -59,10 +61,15 @@ class Daemon:
     def follow(self, source: LiveSource, after_each: Callable[[], None]) -> None:
         """A live source does not wait: every frame gets a glance, and each look takes the newest."""
         look: Future[None] | None = None
+        self._heard_s = time.monotonic()
         while not self._stop.is_set():
             if self._failure:
                 raise self._failure
             frame = source.get(timeout_s=0.2)
+            if frame is None and time.monotonic() - self._heard_s > self.watcher.settings.pass_gap_s:
+                self.end_pass()
+            if frame is not None:
+                self._heard_s = time.monotonic()
             if frame is None or self._paused:
                 continue
             glance = self._glance(frame, source.taken_index)
@@ -71,6 +78,21 @@ class Daemon:
             elif (look and look.running()) or self.watcher.schedule.due(glance):  # waking the worker is not free
                 look = self._worker.submit(self._look)
             after_each()
+
+    def end_pass(self, interrupted: bool = False) -> list[Message]:
+        return self._on_worker(lambda: self.watcher.end_pass(interrupted)) if self.watcher.pass_number else []
+
+    def _on_worker(self, work: Callable[[], list[Message]]) -> list[Message]:
+        """Returns the messages, once they are published."""
+
+        def work_and_publish() -> list[Message]:
+            messages: list[Message] = []
+            try:
+                return (messages := work())
+            finally:  # even a failure may have committed something, which subscribers then fetch from the log
+                self._publish(messages)
+
+        return self._worker.submit(work_and_publish).result()
 
     def _glance(self, frame: Frame, index: int | None) -> Glance:
         self._busy_since["glance"] = time.monotonic()
@@ -114,16 +136,17 @@ class Daemon:
     def _health(self) -> Message:
         return self.source.health() if self.source else {"state": "ok"}
 
-    def _verdict(self, latest: Outcome | None, health: Message) -> tuple[str, str | None]:
+    def _verdict(self, latest: Update | None, health: Message) -> tuple[str, str | None]:
         """The last look's, with its reason, unless the daemon has gone blind since."""
         if latest and health["state"] == "ok" and not self._paused and not self._stuck:
             return latest.verdict, latest.reason
         return "unjudged", "paused" if self._paused else "no_frames"
 
     def status(self) -> Message:
-        watcher, source, latest = self.watcher, self.source, self.watcher.looker.latest
+        watcher, source, latest = self.watcher, self.source, self.watcher.latest
         memory, attention, health = watcher.memory, watcher.attention, self._health()
-        degraded = "the pipeline is stuck" if self._stuck else memory.degraded and f"the memory {memory.degraded}"
+        problem = memory.write_problem or watcher.quota.problem
+        degraded = "the pipeline is stuck" if self._stuck else problem and f"the memory {problem}"
         verdict, reason = self._verdict(latest, health)
         return memory.message(
             "status",
@@ -134,7 +157,7 @@ class Daemon:
             degraded=degraded,
             verdict=verdict,
             reason=reason,
-            place=place_name(latest.place) if latest else None,
+            place=place_id(latest.place) if latest else None,
             engine=watcher.settings.engine,
             provider=watcher.engine.provider,
             frames_received=source.received if source else attention.frames,
@@ -143,13 +166,13 @@ class Daemon:
             frames_filtered=attention.filtered,
             frames_skipped=self._skipped,
             looks=watcher.looks,
-            views=len(memory.views.index),
-            open_findings=sum(finding.state == "open" for finding in memory.findings.copy()),
+            views=len(memory.site.index),
+            open_findings=sum(finding.state == "open" for finding in list(memory.site.findings.values())),
             first_seq=self._first_seq,
             last_seq=self._published_seq,
             uptime_s=round(time.monotonic() - self._began_s, 2),
             memory=str(memory.database.folder.absolute()),
-            **self.extra_status(),
+            **{"pass": watcher.pass_number, **self.extra_status()},
         )
 
     def report_status(self, someone_joined: Callable[[], bool], done: threading.Event) -> None:
@@ -165,10 +188,10 @@ class Daemon:
 
     def picture(self) -> Image | None:
         """The newest frame, with its salient points and the last look's outlines and verdict."""
-        glance, latest = self._newest, self.watcher.looker.latest
+        glance, latest = self._newest, self.watcher.latest
         if glance is None or glance.source.image is None:
             return None
-        masks = [(sighting.mask, sighting.change) for sighting in latest.changes.seen.values()] if latest else []
+        masks = [(each.mask, each.change) for each in latest.changes.seen_in("open").values()] if latest else []
         picture = annotated(glance.source.image, masks, glance.patches, glance.novel)
         write_on(picture, ": ".join(filter(None, self._verdict(latest, self._health()))).replace("_", " "), 10, 24)
         return picture
@@ -193,17 +216,36 @@ class Daemon:
         if request.command == "live":
             return None if (picture := self.picture()) is None else encode_image(picture, quality=80)
         if isinstance(request, commands.SetMode):
-            self._worker.submit(self.watcher.set_mode, request.mode).result()
+            self._on_worker(lambda: self._set_mode(request.mode))
             return {"mode": request.mode}
-        if isinstance(request, commands.Decide | commands.IgnoreArea | commands.Forget):
-            return self._worker.submit(self._change, request).result()
+        if isinstance(request, commands.StartPass):
+            self._heard_s = time.monotonic()  # a robot that is still docked gets the whole gap to set off
+            self._on_worker(lambda: self.watcher.start_pass(request.name))
+            return {"pass": self.watcher.pass_number, "name": request.name}
+        if request.command == "pass_end":
+            if not (ended := self.end_pass()):
+                raise NoveltyError("No pass is under way. The next frame, or `pass start`, begins one.")
+            return ended[0]
+        if isinstance(request, commands.Change):
+            return self._change(request)
         self._paused, self._newest = request.command == "pause", None
         return {"paused": self._paused}
 
-    def _change(self, request: commands.Decide | commands.IgnoreArea | commands.Forget) -> Message:
-        result, messages = self.watcher.change(request)
-        self._publish(messages)
-        return result
+    def _set_mode(self, mode: Mode) -> list[Message]:
+        if self.source:
+            modes.keep_choice(self.watcher, mode)
+        return self.watcher.set_mode(mode)
+
+    def _change(self, request: commands.Change) -> Message:
+        answer: Message = {}
+
+        def work() -> list[Message]:
+            result, messages = self.watcher.change(request)
+            answer.update(result)
+            return messages
+
+        self._on_worker(work)
+        return answer
 
     def close(self) -> None:
         self._worker.shutdown()

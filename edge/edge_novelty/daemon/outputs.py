@@ -35,6 +35,7 @@ class EventFile:
 
     def __init__(self, path: Path, append: bool = False) -> None:
         self._path, self._fresh, self._failing = path, not append, False
+        self.has_failed = False
         try:
             self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         except OSError as error:
@@ -46,12 +47,14 @@ class EventFile:
             with suppress(OSError):  # a pipe has no length
                 os.ftruncate(self._descriptor, 0)
         try:
-            os.write(self._descriptor, json_line(content).encode() + b"\n")
+            line = json_line(content).encode() + b"\n"
+            while line:  # a disk that fills takes part of a line before it refuses
+                line = line[os.write(self._descriptor, line) :]
             self._failing = False
         except OSError as error:
             if not self._failing:
                 _log.warning("Cannot write events to %s: %s.", self._path, error.strerror)
-            self._failing = True
+            self._failing = self.has_failed = True
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -85,7 +88,12 @@ class Narrator:
             detail = (
                 f"{what}, confidence {content['confidence']:.2f}" if content["state"] == "new" else "as it was before"
             )
-            print(f"{content['state']:4} {content['id']} at {content['place']} ({where}): {detail}", flush=True)
+            place = shown(content["place_name"] or content["place"])
+            print(f"{content['state']:4} {content['id']} at {place} ({where}): {detail}", flush=True)
+        elif content["topic"] == "pass" and content["places"]:
+            states = Counter(place["state"].replace("_", " ") for place in content["places"])
+            places = ", ".join(f"{count} {state}" for state, count in states.most_common())
+            print(f"Pass {content['pass']}. Known places: {places}.", flush=True)
 
     def summary(self, frames: int, looks: int, still_open: int) -> str:
         verdicts = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in self._verdicts.most_common())

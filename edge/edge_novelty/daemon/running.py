@@ -20,12 +20,13 @@ from edge_novelty.daemon import access, systemd
 from edge_novelty.daemon.outputs import EventFile, Narrator, Outbox, Output, print_json
 from edge_novelty.daemon.video import AnnotatedVideo
 from edge_novelty.errors import NoveltyError
-from edge_novelty.memory import log
-from edge_novelty.memory.database import Database, in_use, is_in_use
 from edge_novelty.progress import progress
 from edge_novelty.settings import Settings
+from edge_novelty.store import log
+from edge_novelty.store.database import Database, in_use, is_in_use
 from novelty_streams.control import ControlServer
 from novelty_streams.messages import DEFAULT_CONTROL, DEFAULT_PUBLISH, Message
+from novelty_streams.poses import posed
 from novelty_streams.publisher import Publisher
 from novelty_streams.sources import CameraFormat, LiveSource, Recording, SourceOptions, open_source
 from novelty_streams.sources.urls import camera_name, former_camera_name, without_secrets
@@ -129,15 +130,6 @@ def _report_to_broker(stack: ExitStack, watcher: "Watcher", outbox: Outbox) -> C
     return lambda: reporter.state
 
 
-def _take_queued_mode(watcher: "Watcher") -> None:
-    """A mode set while no daemon ran holds for the next run, unless that names its own."""
-    database = watcher.memory.database
-    if mode := database.fact("next_mode"):
-        watcher.memory.commit([], lambda: database.set_fact("next_mode", None))
-        if "mode" not in watcher.settings.model_fields_set:
-            watcher.set_mode(mode)
-
-
 def _keep_reporting(stack: ExitStack, daemon: "Daemon", outbox: Outbox, publisher: Publisher | None) -> None:
     done = threading.Event()
     joined = publisher.someone_joined if publisher else bool
@@ -164,10 +156,11 @@ def _start(
     publisher, control = _bind(stack, settings)
     # Imported only now, so that every refusal above is quick.
     from edge_novelty.daemon.loop import Daemon
+    from edge_novelty.daemon.modes import restore_choice
     from edge_novelty.watcher import Watcher
 
     watcher = stack.enter_context(Watcher(config=settings))
-    _take_queued_mode(watcher)
+    restore_choice(watcher, isinstance(source, LiveSource))
     outbox.outputs += [publisher.publish] if publisher else []
     broker_state, endpoint = _report_to_broker(stack, watcher, outbox), control.endpoint if control else None
     daemon = stack.enter_context(
@@ -193,6 +186,20 @@ def _start(
     return daemon
 
 
+def _play(daemon: "Daemon", recording: Recording, after_each: Callable[[], None]) -> None:
+    daemon.watcher.attention.recording_date_s, frames = recording.date_s, recording.frames
+    if trajectory := daemon.watcher.positioning.trajectory:
+        frames = posed(frames, trajectory)  # which fails at the end if the two clocks never met
+    daemon.replay(progress(frames, "Frames", recording.length), after_each)
+
+
+def _require_stored(watcher: "Watcher") -> None:
+    if watcher.memory.failed_commits:
+        raise NoveltyError("The memory could not be written, so part of this pass is not stored. Free some disk.")
+    if watcher.unstored_keyframes:
+        raise NoveltyError(f"The memory reached its quota, and {watcher.unstored_keyframes} views were not learned.")
+
+
 def run(settings: Settings, events: str | None, video: Path | None) -> None:
     if not settings.source:
         raise NoveltyError("Name a source, such as --source /dev/video0, a video or a folder of photos.")
@@ -206,10 +213,10 @@ def run(settings: Settings, events: str | None, video: Path | None) -> None:
             stack.callback(source.close)
             source.probe()
         outbox.outputs.append(_to_standard_output(print_json if events == "-" else narrator, stop))
+        event_file = None
         if events and events != "-":
-            outbox.outputs.append(
-                stack.enter_context(closing(EventFile(Path(events), append=isinstance(source, LiveSource))))
-            )
+            event_file = stack.enter_context(closing(EventFile(Path(events), append=isinstance(source, LiveSource))))
+            outbox.outputs.append(event_file)
         recorder = stack.enter_context(closing(AnnotatedVideo(video))) if video else None
         daemon = _start(stack, _with_defaults(settings, source), source, outbox, stop)
         watcher = daemon.watcher
@@ -218,14 +225,21 @@ def run(settings: Settings, events: str | None, video: Path | None) -> None:
             if recorder:
                 recorder.add(daemon.picture(), watcher.attention.clock_s)
 
+        is_whole = False
         try:
             if isinstance(source, LiveSource):
                 daemon.follow(source, after_each)
             else:
-                daemon.replay(progress(source.frames, "Frames", source.length), after_each)
+                _play(daemon, source, after_each)
+            is_whole = isinstance(source, LiveSource) or not stop.is_set()
         finally:
+            daemon.end_pass(interrupted=not is_whole)
             if events != "-":
                 print(
                     narrator.summary(watcher.attention.frames, watcher.looks, daemon.status()["open_findings"]),
                     flush=True,
                 )
+        if isinstance(source, Recording):
+            _require_stored(watcher)
+            if event_file and event_file.has_failed:
+                raise NoveltyError(f"Not every event could be written to {events}. Free some disk, and run it again.")

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from edge_novelty.dates import is_date
+
 STATIC = Path(__file__).parent / "static"
-_EARLIEST_DATE_S, _LATEST_DATE_S = 10**8, 10**11  # below this, a time counts from a recording's start
 
 
 def _when(time_s: float | None) -> str:
     if time_s is None:
         return ""
-    if _EARLIEST_DATE_S < time_s < _LATEST_DATE_S:
+    if is_date(time_s):
         return datetime.fromtimestamp(time_s).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
     return f"{time_s:.1f} s"
 

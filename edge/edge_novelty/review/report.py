@@ -1,18 +1,18 @@
-"""One HTML file about one pass, with its pictures inside."""
+"""One file about one pass: a page with its pictures inside, or a table."""
 
 import base64
-from collections import Counter
+import json
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
 from edge_novelty.errors import NoveltyError
-from edge_novelty.memory import inspection, log
-from edge_novelty.memory.database import Database
-from edge_novelty.memory.findings import then_and_now
-from edge_novelty.memory.views import view_picture
 from edge_novelty.pictures import fitted
 from edge_novelty.review.rendering import templates
+from edge_novelty.review.table import write_table
+from edge_novelty.store import inspection, keyframes, log, passes
+from edge_novelty.store.database import Database
+from edge_novelty.store.history import then_and_now
 from novelty_models.arrays import Image
 from novelty_streams.images import encode_image
 from novelty_streams.messages import Message
@@ -28,15 +28,15 @@ def _inline(image: Image | None) -> str | None:
     )
 
 
-def _with_pictures(database: Database, finding: Message, pictured: bool) -> Message:
+def _with_pictures(database: Database, finding: Message, pass_number: int, pictured: bool) -> Message:
     then = now = None
     with suppress(NoveltyError):
-        then, now = then_and_now(database, finding["id"]) if pictured else (None, None)
+        then, now = then_and_now(database, finding["id"], pass_number) if pictured else (None, None)
     return finding | {"then": _inline(then), "now": _inline(now)}
 
 
 def _thumbnail(database: Database, place: str) -> str | None:
-    stored = view_picture(database, database.value("SELECT min(id) FROM views WHERE place = ?", int(place[1:])))
+    stored = keyframes.picture(database, inspection.first_keyframe(database, int(place[1:])))
     return _inline(stored and fitted(stored[0], stored[1]["width"], stored[1]["height"], longest_px=200))
 
 
@@ -54,50 +54,45 @@ def _unjudged_stretches(visits: list[Message]) -> list[Message]:
     ]
 
 
-def write_report(database: Database, out: Path, pass_number: int | None = None) -> None:
-    if pass_number is None:
-        pass_number = database.value("SELECT max(last_pass) FROM places WHERE verdict IS NOT NULL") or 0
-        latest = database.execute(
-            "SELECT DISTINCT pass FROM events WHERE pass > ? ORDER BY pass DESC", pass_number
-        ).fetchall()
-        visited = (
-            number for (number,) in latest if any(each["topic"] == "visit" for each in log.stored(database, number))
-        )
-        pass_number = next(visited, pass_number)
-    visits, findings = list[Message](), dict[str, Message]()
-    for event in log.stored(database, pass_number):
-        if event["topic"] == "visit":
-            visits.append(event | {"references": None})
-        elif event["topic"] == "finding":
-            findings.setdefault(event["id"], event | {"mask": None})["confidence"] = event["confidence"]
-    if not visits:
-        raise NoveltyError(
-            f"The memory holds no visits of pass {pass_number}. Run the daemon first, or choose another --pass."
-        )
-    for finding_id, finding in findings.items():
-        finding["state"] = database.value("SELECT state FROM findings WHERE id = ?", finding_id) or "pruned"
-    ordered = sorted(findings.values(), key=lambda finding: finding["state"] != "open")
-    checked = _places_checked(database, visits, pass_number)
-    known = [place for place in inspection.places(database) if place["place"] not in checked]
+def _findings(database: Database, summary: Message) -> list[Message]:
+    """Each with what that pass made of it, and its first sighting there."""
+    states = {name: state for state in ("new", "still_there", "cleared") for name in summary[state]}
+    listed = {each["id"]: each for each in inspection.list_findings(database, closed_too=True)}
+    frames: dict[str, Message] = {}
+    for event in log.stored(database, summary["pass"]):
+        if event["topic"] == "finding":
+            frames.setdefault(event["id"], event["frame"])
+    return [listed[name] | {"state": states[name], "frame": frames.get(name)} for name in states if name in listed]
+
+
+def _write_page(database: Database, summary: Message, findings: list[Message], out: Path) -> None:
+    number = summary["pass"]
+    visits = [each | {"references": None} for each in log.stored(database, number) if each["topic"] == "visit"]
+    unchecked = [place for place in summary["places"] if place["state"] != "checked"]
     page = templates.get_template("report.html").render(
-        camera=visits[0]["camera"],
-        pass_number=pass_number,
-        times=(visits[0]["time"], visits[-1]["time"]),
-        verdicts=Counter(visit["verdict"] for visit in visits).most_common(),
-        findings=[_with_pictures(database, each, at < _MOST_PICTURED) for at, each in enumerate(ordered)],
-        elsewhere=[each for each in inspection.open_findings(database) if each["id"] not in findings],
+        camera=visits[0]["camera"] if visits else database.fact("camera"),
+        summary=summary,
+        findings=[_with_pictures(database, each, number, at < _MOST_PICTURED) for at, each in enumerate(findings)],
+        elsewhere=[each for each in inspection.list_findings(database, True) if each["id"] in summary["not_seen"]],
         stretches=_unjudged_stretches(visits),
         unchecked=[
             each | {"picture": _thumbnail(database, each["place"]) if at < _MOST_PICTURED else None}
-            for at, each in enumerate(known)
+            for at, each in enumerate(unchecked)
         ],
     )
-    out.touch(0o600)
     out.write_text(page, encoding="utf-8")
 
 
-def _places_checked(database: Database, visits: list[Message], pass_number: int) -> set[str]:
-    """Those that a judged look was at or compared with, and those that did not yet exist."""
-    judged = [visit for visit in visits if visit["verdict"] in ("changed", "unchanged")]
-    later = database.execute("SELECT place FROM views GROUP BY place HAVING min(pass) >= ?", pass_number)
-    return {place for visit in judged for place in visit["places"]} | {f"p{place}" for (place,) in later}
+def write_report(database: Database, out: Path, pass_number: int | None = None) -> None:
+    """As a table if `out` ends in .csv or .json, and otherwise as a page."""
+    number = pass_number or max(passes.numbers(database), default=0)
+    if not (summary := passes.summary(database, number)):
+        raise NoveltyError(f"The memory holds no pass {number}. `edge-novelty control passes` lists them.")
+    findings = _findings(database, summary)
+    out.touch(0o600)
+    if out.suffix.lower() == ".json":
+        out.write_text(json.dumps(summary | {"findings": findings}, indent=2), encoding="utf-8")
+    elif out.suffix.lower() == ".csv":
+        write_table(findings, number, out)
+    else:
+        _write_page(database, summary, findings, out)

@@ -33,8 +33,6 @@ def head_recipe(projection: Projection) -> str:
 
 
 class DeepEngine:
-    sure_log_odds = 2.2
-
     def __init__(self, files: EncoderFiles, runtime: Runtime, models: Path = SHIPPED_MODELS) -> None:
         self.runtime = runtime
         self._head = runtime.session(models / HEAD_FILE)
@@ -47,6 +45,7 @@ class DeepEngine:
         require_recipe(self._head, head_recipe(self._projection), models / HEAD_FILE)
         self._encoder = Encoder(files, runtime)
         self.tag, self.provider = _token_tag(self._projection), self._encoder.provider
+        self.recipe = f"{self.tag}/{hashlib.sha256((models / HEAD_FILE).read_bytes()).hexdigest()[:16]}"
 
     def view(self, image: Image) -> View:
         return self._projection.view(image, self._encoder.encode(image))

@@ -97,6 +97,10 @@ class Registration:
         """From 0 for unrelated views to 1 for the same one: the tokens that match coherently, by their similarity."""
         return float(self.tokens.similarity.sum() / max(self.query.observed_tokens.sum(), 1))
 
+    @property
+    def is_scored(self) -> bool:
+        return "score" in vars(self)
+
     @lazy
     def corners(self) -> Matches:
         return coherent(corner_matches(self.query, self.reference))
@@ -171,9 +175,10 @@ class Registration:
         """Whether both were taken by a camera that did not move, whatever passed in front of it."""
         if self.shift > 0.03:
             return False
-        matches = self.corners
-        unmoved = np.linalg.norm(matches.there - matches.here, axis=1) < 0.5
-        return bool(unmoved.sum() >= max(_FEWEST_MATCHES, 0.4 * len(matches)))
+        # Noise moves a corner by a pixel, two thirds of a cell, and every way alike. Panning moves them all one way.
+        moves = self.corners.there - self.corners.here
+        jitter = moves[np.linalg.norm(moves, axis=1) < 0.75]
+        return len(jitter) >= max(_FEWEST_MATCHES, 0.4 * len(moves)) and bool(np.abs(jitter.mean(axis=0)).max() < 0.3)
 
 
 class Query:

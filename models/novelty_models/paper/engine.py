@@ -54,7 +54,8 @@ def _probability(model: Any, maps: Floats, witnesses: Ints) -> Floats:
 class PaperEngine:
     """Like the paper, it knows novelty alone: whatever differs from the references has `appeared`."""
 
-    tag, provider, sure_log_odds = "sift-grid-1", CPU, 1.2
+    tag = recipe = "sift-grid-1"
+    provider = CPU
 
     def __init__(self, runtime: Runtime, models: Path = SHIPPED_MODELS) -> None:
         self.runtime = runtime
@@ -80,4 +81,4 @@ class PaperEngine:
         query, errors = measure_all(self.runtime, registrations)
         probability, witnesses = self.classify(errors)
         fused = self.fuse(IteratedCuts(query.lab, query.sift[0], probability), probability, witnesses)
-        return Comparison(fused, np.zeros_like(fused), lambda: fused, witnesses)
+        return Comparison(fused, np.zeros_like(fused), lambda: fused, witnesses, scale=1.8)

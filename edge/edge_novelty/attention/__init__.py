@@ -1,0 +1,1 @@
+"""What runs on every frame, and decides when a look is due."""

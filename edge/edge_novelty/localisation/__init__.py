@@ -1,0 +1,1 @@
+"""Where on the map the camera is. No I/O."""

@@ -1,0 +1,1 @@
+"""The site as keyframes, links and places. No I/O."""

@@ -1,1 +1,0 @@
-"""The two paths of a frame: a glance at every one, and a look at some."""

@@ -1,0 +1,88 @@
+"""Stored passes: what each checked while it runs, and its summary once it has ended."""
+
+import json
+import uuid
+import zlib
+from dataclasses import dataclass
+
+from edge_novelty.map.checks import Check, place_result
+from edge_novelty.map.site import place_id
+from edge_novelty.store.database import Database, WritableDatabase
+from novelty_streams.calibration import Calibration
+from novelty_streams.messages import Message
+
+
+@dataclass(frozen=True)
+class PassRecord:
+    number: int
+    name: str | None
+    source: str | None
+    mode: str
+    date: float
+    calibration: Calibration | None = None
+
+
+def save(database: WritableDatabase, record: PassRecord) -> None:
+    calibration = record.calibration and json.dumps(record.calibration.camera_info())
+    database.execute(
+        """INSERT INTO passes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL)
+        ON CONFLICT (id) DO UPDATE SET name = ?3, mode = ?5, date = ?6, calibration = ?7""",
+        *(record.number, uuid.uuid4().hex, record.name, record.source, record.mode, record.date, calibration),
+    )
+    database.set_fact("passes", record.number)
+
+
+def save_checks(database: WritableDatabase, number: int, checks: dict[int, Check]) -> None:
+    for keyframe, result in checks.items():
+        database.execute("INSERT OR REPLACE INTO checks VALUES (?, ?, ?)", number, keyframe, int(result))
+
+
+def _places(database: Database, number: int) -> list[Message]:
+    """Those that were there when the pass began."""
+    query = """
+        SELECT place, name, json_group_array(coalesce(result, 0)) FROM keyframes JOIN places ON place = places.id
+        LEFT JOIN checks ON checks.pass = ?1 AND keyframe = keyframes.id WHERE keyframes.pass < ?1 GROUP BY place
+    """
+    return [
+        {"place": place_id(place), "name": name, "state": place_result([*map(Check, json.loads(results))])}
+        for place, name, results in database.execute(query, number)
+    ]
+
+
+def _findings(database: Database, number: int) -> Message:
+    query = """
+        SELECT finding, CASE WHEN max(sightings.state = 'cleared') THEN 'cleared'
+            WHEN first_pass = pass THEN 'new' ELSE 'still_there' END
+        FROM sightings JOIN findings ON finding = id WHERE pass = ? GROUP BY finding ORDER BY findings.rowid
+    """
+    groups = dict(database.execute(query, number).fetchall())
+    earlier = database.execute("SELECT id FROM findings WHERE state = 'open' AND first_pass < ? ORDER BY rowid", number)
+    lists = {group: [name for name in groups if groups[name] == group] for group in ("new", "still_there", "cleared")}
+    return lists | {"not_seen": [name for (name,) in earlier if name not in groups]}
+
+
+def summary(database: Database, number: int) -> Message | None:
+    """As it was when the pass ended, or as it stands if it has not. None if there is no such pass."""
+    query = "SELECT name, source, mode, date, summary FROM passes WHERE id = ?"
+    for name, source, mode, date, stored in database.execute(query, number).fetchall():
+        if stored:
+            return dict(json.loads(zlib.decompress(stored)))
+        heading = {"pass": number, "name": name, "source": source, "mode": mode, "date": date, "ended": False}
+        return heading | _findings(database, number) | {"places": _places(database, number)}
+    return None
+
+
+def finish(database: WritableDatabase, number: int, interrupted: bool) -> Message:
+    final = (summary(database, number) or {}) | {"ended": True, "interrupted": interrupted}
+    database.execute("UPDATE passes SET summary = ? WHERE id = ?", zlib.compress(json.dumps(final).encode()), number)
+    database.execute("DELETE FROM checks WHERE pass = ?", number)
+    return final
+
+
+def numbers(database: Database, unfinished: bool = False) -> list[int]:
+    return [each for (each,) in database.execute("SELECT id FROM passes WHERE summary IS NULL OR NOT ?", unfinished)]
+
+
+def delete(database: WritableDatabase, number: int) -> None:
+    database.execute("DELETE FROM passes WHERE id = ?", number)
+    database.execute("DELETE FROM checks WHERE pass = ?", number)

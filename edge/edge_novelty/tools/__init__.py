@@ -1,0 +1,1 @@
+"""What surrounds the product: demo, bench, doctor, training, evaluation and the simulator."""

@@ -1,0 +1,1 @@
+"""Fits the small models that judge revisits, detections, identity and absence."""

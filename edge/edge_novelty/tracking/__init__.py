@@ -1,0 +1,1 @@
+"""Findings as landmarks: detection, association, position and belief. No I/O."""
