@@ -89,7 +89,7 @@ def test_a_forgotten_afternoon_is_gone_from_the_disk(taught):
     log = Client(memory=taught).call("replay", since=0)
     assert "that-afternoon" not in json.dumps(log)
     assert [seq for each in log for seq in range(each.get("first", each["seq"]), each["seq"] + 1)] == list(
-        range(1, last_seq + 2)
+        range(1, last_seq + 1 + len(of(log, "decision")))
     )
     assert of(log, "decision", action="forgotten", id="f1")
     with Watcher(taught) as watcher:

@@ -65,7 +65,9 @@ def test_a_broker_gets_what_it_missed_and_learns_when_the_daemon_dies(tmp_path, 
 
     def stored():
         return [
-            json.loads(message.payload) for message in heard if message.topic in (f"{root}/visit", f"{root}/finding")
+            json.loads(message.payload)
+            for message in heard
+            if message.topic in (f"{root}/visit", f"{root}/finding", f"{root}/pass")
         ]
 
     server = start_broker()

@@ -49,7 +49,7 @@ class Quota:
             shutil.disk_usage(database.folder).free < _HEADROOM_BYTES and database.value("PRAGMA freelist_count") <= 256
         )
         is_due = memory.last_seq - self._capped_at >= _CAPS_EVERY_EVENTS
-        self._is_pruning = over or (self._is_pruning and database.used_bytes() > 0.9 * self._limit)
+        self._is_pruning = over or (self._is_pruning and database.used_bytes() > self._limit - _HEADROOM_BYTES // 5)
         messages = self._prune(disk_is_full) if is_due or disk_is_full or (over and not self.is_full) else []
         was_full, self.is_full = self.is_full, over and self._is_over()
         if self.is_full and not was_full:
