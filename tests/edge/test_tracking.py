@@ -112,6 +112,14 @@ def test_a_look_that_could_not_have_shown_it_says_nothing(site):
     assert drive(site, observed=False) == drive(site, stretch=BACK) == drive(site, stretch=range(17, 21)) == []
 
 
+def test_one_look_at_a_clear_spot_does_not_close_a_finding(site):
+    drive(site, SUITCASE)
+    assert (
+        drive(site, stretch=range(9, 10), edit=lambda look: replace(look, moment=look.moment._replace(weight=3))) == []
+    )
+    assert drive(site, stretch=range(9, 12)) == ["gone f1"]
+
+
 def test_another_thing_in_the_same_spot_does_not_inherit_the_id(site):
     drive(site, SUITCASE)
     assert "new f2" in drive(site, replace(SUITCASE, looks=3))

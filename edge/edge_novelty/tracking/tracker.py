@@ -79,6 +79,7 @@ class Tracker:
         self._candidates: dict[str, Finding] = {}
         self._trails: dict[str, Trail] = {}
         self._seen: set[str] = set()  # the reported findings that this pass has detected
+        self._missed: set[str] = set()  # and those that it has had reason to doubt
         self._serials = count(1)
 
     def lose_sight(self) -> None:
@@ -236,7 +237,9 @@ class Tracker:
                 if finding.belief > 0 or (trail and trail.missed < TRAIL_LOOKS):
                     changes.findings[finding.id] = finding
             elif evidence and expectation.box:
-                if finding.belief < CLOSE_BELOW:
+                # As with opening, only a lone photo may settle it at the first look: it could be of a look-alike.
+                if finding.belief < CLOSE_BELOW and (finding.id in self._missed or look.moment.is_lone):
                     finding, changes.gone[finding.id] = replace(finding, state="gone"), expectation.box
+                self._missed.add(finding.id)
                 changes.findings[finding.id] = finding
                 changes.in_doubt |= finding.state == "open"
