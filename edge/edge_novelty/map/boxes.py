@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from novelty_models.arrays import Floats, Mask, area_mask
-from novelty_models.geometry.registration import Registration, warp_mask
+from novelty_models.arrays import Floats, Mask
+from novelty_models.geometry.registration import Registration
 from novelty_models.kernels import kernel
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom; it may reach outside the view
@@ -57,11 +57,6 @@ def in_reference(mask: Mask, registration: Registration) -> Box:
     margin = 0.5 / np.array(registration.reference.shape[::-1])
     left, top, right, bottom = np.append(points.min(axis=0) - margin, points.max(axis=0) + margin).round(4).tolist()
     return left, top, right, bottom
-
-
-def in_query(box: Box, registration: Registration) -> Mask:
-    """The query's cells that lie in a box of the reference."""
-    return warp_mask(area_mask([box], registration.reference.shape), registration.bent)
 
 
 @kernel
