@@ -51,7 +51,8 @@ def test_send_run_and_subscribe_as_three_processes(taught, tmp_path, daemons, sp
 def test_frames_faster_than_looks_are_skipped_counted_and_the_last_is_not_lost(taught, daemons):
     daemon = daemons().start()
     with FrameSender(daemon.frames) as sender:
-        for index, frame in enumerate([jpeg(frame) for frame in walk(1) * 6]):
+        # The last differs from all others, since a look at the same picture as the look before tells nothing.
+        for index, frame in enumerate([jpeg(frame) for frame in [*(walk(1) * 6)[:-1], shot(index=15)]]):
             sender.send(frame, time_s=index)
             time.sleep(0.005)
     until(lambda: of(daemon.events(), "visit") and of(daemon.events(), "visit")[-1]["frame"]["index"] == 59)
