@@ -168,9 +168,10 @@ class Tracker:
 
     def _join_parts(self, claims: dict[str, _Claim], look: Look, changes: Changes) -> None:
         """Parts of one new thing would otherwise be reported together, as several."""
-        pooled = {
-            name: self._after(claim, look) for name, claim in claims.items() if claim.finding.state == "candidate"
-        }
+        candidates = {name: claim for name, claim in claims.items() if claim.finding.state == "candidate"}
+        if len(candidates) < 2:
+            return
+        pooled = {name: self._after(claim, look) for name, claim in candidates.items()}
         due = sorted(
             (name for name in pooled if self._is_due(pooled[name], look)),
             key=lambda name: -claims[name].detection.share,
