@@ -52,7 +52,7 @@ def _objects(random: Generator, stage: Stage, props: Props) -> list[Thing]:
                 apart = other.size * (1.0 if (other.present & present).any() else 0.5)
                 cutout, size = props.thing(random, family), other.size * np.exp(random.normal(0, 0.25))
                 centre = other.centre + random.normal(0, apart, 2) * [1, 0.4]
-        things.append(Thing(cutout, centre, size, present, random.normal(), random.uniform(0.1, 0.9)))
+        things.append(Thing(cutout, centre, size, present, random.normal(), max(random.uniform(-0.3, 0.9), 0)))
         families.append(family)
     return things
 

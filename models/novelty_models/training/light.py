@@ -51,7 +51,7 @@ def weather(random: Generator) -> Callable[[Image], Image]:
     if random.random() > 0.05:
         return lambda image: image
     count, streak = np.exp(random.uniform(2, 5.5)), random.normal([0, 18], 7) * random.choice([0.1, 1])
-    widest_px, softness_px = 2 if np.abs(streak).max() > 5 else random.integers(3, 9), random.uniform(0.6, 2)
+    widest_px, softness_px = 2 if np.abs(streak).max() > 5 else random.integers(2, 6), random.uniform(0.6, 2)
 
     def fall(image: Image) -> Image:
         veil = np.zeros(image.shape[:2], np.uint8)

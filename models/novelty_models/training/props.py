@@ -11,7 +11,7 @@ from novelty_models.kinds import Kind
 from novelty_models.training.corpus import Corpus, Photo
 from novelty_models.training.light import smooth_noise
 
-_PLAIN_SHARE = 0.14
+_PLAIN_SHARE = 0.16
 
 
 def cropped(image: Image, mask: Mask, kind: Kind | None = None) -> Photo:
@@ -48,7 +48,8 @@ def _plain(random: Generator, silhouette: Image) -> Photo:
     )
     if kind == 3:  # two faces
         light[:, : int(width * random.uniform(0.2, 0.8))] *= random.uniform(0.6, 1.4)
-    colour = random.uniform(15, 210) * np.exp(random.normal(0, random.choice([0.05, 0.4]), 3))
+    level = random.uniform(15, 235) if random.random() < 0.7 else random.uniform(235, 290)  # or white passes for glare
+    colour = level * np.exp(random.normal(0, random.choice([0.01, 0.05, 0.4, 0.4]), 3))
     mask[height // 2, width // 2] = 255  # a thin silhouette may have shrunk to nothing
     return Photo(np.clip(light[..., None] * colour, 0, 255).astype(np.uint8), mask, "object")
 
