@@ -46,15 +46,14 @@ class Pass:
         self.number, self.perception = number, perception
         self.localiser = Localiser(judges.revisit, perception.engine.runtime, pose_radius_m)
         self.tracker, self.mapper = Tracker(judges, perception.engine.tag, kinds), Mapper(number)
-        self.lens, self.presumption = Lens(), Presumption(number, perception.engine.runtime)
-        self.last_view: View | None = None
-        self.published_view: View | None = None
         self.last_clock_s = -np.inf
         self.disjoint_looks = 0  # how many more of its looks shared nothing with the one before than did
+        self.drop_pictures()
 
     def drop_pictures(self) -> None:
         """Lets go of all that it holds of earlier looks."""
-        self.last_view = self.published_view = None
+        self.last_view: View | None = None
+        self.published_view: View | None = None
         self.lens, self.presumption = Lens(), Presumption(self.number, self.perception.engine.runtime)
         self.tracker.drop_candidates()
 

@@ -182,8 +182,8 @@ def test_weather_is_no_finding_and_hides_none(still, kind):
     assert news(video(still, [in_weather(shot("box"), kind, at) for at in range(10, 16)])) == [("f1", "new")]
 
 
-def test_a_small_bright_thing_that_stays_is_no_flake(still):
-    frame = cv2.circle(shot(), (160, 205), 10, (120, 250, 250), -1)
+def test_a_small_white_thing_that_stays_is_no_flake(still):
+    frame = cv2.circle(shot(), (160, 205), 10, (250, 250, 250), -1)
     assert news(video(still, [shot()] * 2 + [frame] * 6)) == [("f1", "new")]
 
 

@@ -45,7 +45,7 @@ def test_training_with_one_seed_gives_one_usable_head(corpus, tmp_path):
 
 @pytest.mark.slow
 def test_the_judges_are_fitted_to_a_site_and_then_find_its_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr(judges, "_STOPS", 8)
+    monkeypatch.setattr(judges, "_ARENA_SITES", 3)
     (site := tmp_path / "site").mkdir()
     laps = {"teach": ("box",), "lap1": ("ball", "bin"), "lap2": ("ball", "box"), "lap3": ("box",)}
     truth = {

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from edge_novelty.judges import Judge, Judges
 from edge_novelty.progress import progress
 from edge_novelty.tools.evaluation.sites import Site
 from edge_novelty.tools.fitting import revisits, tracks
-from edge_novelty.tools.fitting.arena import standing_site
+from edge_novelty.tools.fitting.arena import arena_site
 from edge_novelty.tools.fitting.footage import encoded
 from edge_novelty.tools.fitting.networks import Examples, Network, assess, export, fit
 from edge_novelty.tools.fitting.replay import looks_of
@@ -30,7 +31,7 @@ _SHAPES = {
     "movement": (12, 5.0),
 }
 _REAL_WEIGHT, _RENDERED_WEIGHT = 1500, 2000  # of all the examples of each other source, and of all the sites together'
-_ROUNDS, _STOPS = 2, 30
+_ROUNDS, _ARENA_SITES = 2, 24
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ def fit_judges(footage: Footage, engine: Engine, out: Path, seed: int, threads: 
     judges = first_guess(fitter.fit("revisit", groups))
     driven = pool.map(partial(looks_of, engine=engine, judges=judges, cache=cache), sites)
     laps = list(zip(sites, progress(driven, "Driving laps", len(sites)), strict=True))
-    laps += [standing_site(engine, judges, each) for each in np.random.default_rng(seed).spawn(_STOPS)]
+    seeds = np.random.default_rng(seed).spawn(_ARENA_SITES)
+    laps += pool.map(partial(arena_site, engine, judges), seeds, cycle([True, False]))
     detections = [tracks.detection_examples(*each) for each in laps]
     for at, from_stops in enumerate(pool.map(partial(stop_examples, engine=engine, cache=cache), sites)):
         detections[at] += from_stops
