@@ -13,7 +13,7 @@ from novelty_models.deep.evidence import Evidence
 from novelty_models.geometry.registration import Registration, warp
 
 _STRANGENESS_WEIGHT = 8
-_USUAL = -0.3  # 90% of the cells of held-out revisits, by night and in snow too, score below this
+_USUAL = 0.2  # 90% of the cells of held-out revisits, by night and in snow too, score below this
 
 
 def solid(image: Image) -> Mask:
