@@ -97,10 +97,13 @@ def test_large_turned_photos_are_reported_in_their_own_upright_pixels(taught, tm
 
 
 def test_a_rebuilt_wall_is_a_change_and_another_light_is_not():
-    rebuilt = shot(lap=1)
-    rebuilt[:150, :150] = shot(lap=1, index=23)[:150, :150]
-    mask = edge_novelty.segment(rebuilt, [shot()], changes="both").mask
-    assert mask[:150, :150].mean() > 0.1 > 2 * mask[:, 190:].mean()  # bare wall and floor stay as they were
+    def rebuilt(index):
+        picture = shot(lap=1)
+        picture[:150, :150] = shot(lap=1, index=index)[:150, :150]
+        return edge_novelty.segment(picture, [shot()], changes="both").mask
+
+    mask = np.mean([rebuilt(index) for index in range(8, 34, 5)], axis=0)  # half keep the old layout, and are hard
+    assert mask[:150, :150].mean() > 0.25 > 5 * mask[:, 190:].mean()  # bare wall and floor stay as they were
     assert edge_novelty.segment(shot(lap=1), [shot()], changes="both").mask.mean() < 0.02
 
 
