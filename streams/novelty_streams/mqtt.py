@@ -7,7 +7,6 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,7 +16,7 @@ from novelty_streams.mqtt_cursor import Cursor
 
 __all__ = ["Broker", "MqttReporter"]
 
-_RETRY_DENIED_S, _FIRST_WAIT_S, _LONGEST_WAIT_S, _FLUSH_S = 2.0, 0.5, 8.0, 1.0
+_RETRY_DENIED_S, _LONGEST_WAIT_S, _FLUSH_S = 2.0, 8.0, 1.0
 _ANNOUNCE_EVERY_S = 2 * KEEPALIVE_S  # the will of a run that lost power comes after its successor's `online`
 _HANG_UPS_TO_BLAME_SIZE, _MOST_UNSTORED = 3, 500
 _UNSTORED_LOSS = "messages that could be neither stored nor delivered"
@@ -104,22 +103,13 @@ class MqttReporter:
             self._denials.pop(topic, None)
 
     def _keep_connected(self) -> None:
-        wait_s = _FIRST_WAIT_S
-        while True:
-            try:
-                with closing(self._dialler.connect()) as link:
-                    self._announce(link, "online")
-                    self._set_link_problem(None)
-                    wait_s = _FIRST_WAIT_S
-                    self._serve(link)
-                    self._announce(link, "offline")
-            except LinkError as error:
-                self._set_link_problem(str(error))
-            except Exception as error:  # such as a log that cannot be read; this thread must not end unnoticed
-                self._set_link_problem(f"failed: {error!r}")
-            if self._closing.wait(wait_s):
-                return
-            wait_s = min(2 * wait_s, _LONGEST_WAIT_S)
+        def serve(link: Connection) -> None:
+            self._announce(link, "online")
+            self._set_link_problem(None)
+            self._serve(link)
+            self._announce(link, "offline")
+
+        self._dialler.keep_connected(serve, self._set_link_problem, self._closing, _LONGEST_WAIT_S)
 
     def _announce(self, link: Connection, availability: str) -> None:
         (answer,) = link.send([(f"{self._root}/availability", availability)], retain=True)

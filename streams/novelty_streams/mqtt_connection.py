@@ -2,22 +2,24 @@
 
 import logging
 import ssl
+import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from novelty_streams.errors import StreamError
 
 KEEPALIVE_S = 15
-_CONNECT_WITHIN_S, _POLL_S = 5.0, 0.1
+_CONNECT_WITHIN_S, _POLL_S, _FIRST_WAIT_S = 5.0, 0.1, 0.5
 _MOST_IN_FLIGHT = 20  # paho's own limit
 _LARGEST_PACKET_BYTES, _HEADER_BYTES = 2**28, 10
 _log = logging.getLogger(__name__)
@@ -49,7 +51,8 @@ class Connection:
         self.window, self._largest_bytes = _MOST_IN_FLIGHT, _LARGEST_PACKET_BYTES
         self._accepted: ReasonCode | None = None
         self._hung_up: str | None = None
-        self._answers: dict[int, ReasonCode] = {}
+        self._answers: dict[int | None, ReasonCode] = {}
+        self.inbox: deque[MQTTMessage] = deque()  # what subscriptions have brought
 
     def _on_connect(self, _client: Client, _data: Any, _flags: Any, reason: ReasonCode, limits: Any) -> None:
         self._accepted = reason
@@ -63,10 +66,17 @@ class Connection:
     def _on_publish(self, _client: Client, _data: Any, message_id: int, reason: ReasonCode, _properties: Any) -> None:
         self._answers[message_id] = reason
 
+    def _on_subscribe(self, _client: Client, _data: Any, message_id: int, reasons: Any, _properties: Any) -> None:
+        self._answers[message_id] = reasons[0]
+
     def open(self, host: str, port: int) -> None:
         client = self._client
         client.connect(host, port, KEEPALIVE_S)
         client.on_connect, client.on_disconnect, client.on_publish = self._on_connect, self._on_end, self._on_publish
+        client.on_subscribe, client.on_message = (
+            self._on_subscribe,
+            lambda _client, _data, heard: self.inbox.append(heard),
+        )
         deadline = time.monotonic() + _CONNECT_WITHIN_S
         with suppress(LinkError):
             while self._accepted is None and time.monotonic() < deadline:
@@ -93,7 +103,14 @@ class Connection:
     def send(self, packets: Sequence[tuple[str, str]], retain: bool = False) -> list[ReasonCode]:
         """Sends up to `window` topics and payloads at QoS 1, and returns the broker's answer to each."""
         self._answers.clear()
-        sent = [self._client.publish(topic, payload, qos=1, retain=retain).mid for topic, payload in packets]
+        return self._await([self._client.publish(*packet, qos=1, retain=retain).mid for packet in packets])
+
+    def subscribe(self, topics: str) -> ReasonCode:
+        """At QoS 0: the session ends with the link, so nothing is gained by more, and a broker queues little of it."""
+        self._answers.clear()
+        return self._await([self._client.subscribe(topics)[1]])[0]
+
+    def _await(self, sent: Sequence[int | None]) -> list[ReasonCode]:
         deadline = time.monotonic() + 4 * KEEPALIVE_S
         while not all(each in self._answers for each in sent):
             self.poll()
@@ -105,12 +122,13 @@ class Connection:
         self._client.disconnect()
         # paho closes its own sockets only when it is freed, and these refer back to it.
         self._client.on_connect = self._client.on_disconnect = self._client.on_publish = None
+        self._client.on_subscribe = self._client.on_message = None
 
 
 class Dialler:
     """Checks the settings at once, and makes connections: by MQTT 5, or 3.1.1 where the broker has no other."""
 
-    def __init__(self, broker: Broker, client_id: str, will: tuple[str, str]) -> None:
+    def __init__(self, broker: Broker, client_id: str, will: tuple[str, str] | None) -> None:
         self._client_id, self._will = client_id, will
         try:
             url = urlsplit(broker.url)
@@ -127,6 +145,28 @@ class Dialler:
             self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         self._username = broker.username or unquote(url.username or "")
         self._password = broker.password or unquote(url.password or "")
+
+    def keep_connected(
+        self,
+        serve: Callable[[Connection], None],
+        on_problem: Callable[[str], None],
+        stop: threading.Event,
+        longest_wait_s: float,
+    ) -> None:
+        """Serves one link after another, until `stop` is set and the last has ended."""
+        wait_s = _FIRST_WAIT_S
+        while True:
+            try:
+                with closing(self.connect()) as link:
+                    wait_s = _FIRST_WAIT_S
+                    serve(link)
+            except LinkError as error:
+                on_problem(str(error))
+            except Exception as error:  # such as a log that cannot be read; this thread must not end unnoticed
+                on_problem(f"failed: {error!r}")
+            if stop.wait(wait_s):
+                return
+            wait_s = min(2 * wait_s, longest_wait_s)
 
     def connect(self) -> Connection:
         try:
@@ -160,7 +200,8 @@ class Dialler:
             client.tls_set_context(self._tls)
         if self._username:
             client.username_pw_set(self._username, self._password)
-        client.will_set(*self._will, qos=1, retain=True)
+        if self._will:
+            client.will_set(*self._will, qos=1, retain=True)
         connection = Connection(client)
         connection.open(*self._address)
         return connection
