@@ -54,7 +54,7 @@ def test_a_memory_of_format_two_opens_whole_and_its_passes_can_be_reported(tmp_p
     folder = shutil.copytree(ROOT / "tests/data/memory-format-2", tmp_path / "memory")
     tables = "keyframes", "keyframe_data", "links", "findings", "sightings", "passes", "events"
     before, client = [query(folder, f"SELECT * FROM {table}") for table in tables], Client(memory=folder)
-    assert client.call("status")["format"] == 3
+    assert client.call("status")["format"] == 4
     assert [query(folder, f"SELECT * FROM {table}") for table in tables] == before
     assert [(each["name"], each["checked_pass"]) for each in client.call("places")] == [("dock", 3), ("gate", 2)]
     cli("report", "--memory", folder, "--pass", 2, "--out", tmp_path / "2.json")
@@ -65,6 +65,21 @@ def test_a_memory_of_format_two_opens_whole_and_its_passes_can_be_reported(tmp_p
     client.call("note", finding="f1", text="Moved to the store")
     assert client.call("undo", finding="f2")["state"] == "open"
     assert "is whole" in cli("memory", "check", "--memory", folder).stdout
+
+
+@pytest.mark.quick
+def test_a_memory_of_format_three_opens_whole_and_its_decisions_can_be_undone(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/data/memory-format-3", tmp_path / "memory")
+    tables = "keyframes", "keyframe_data", "links", "findings", "sightings", "passes", "outcomes", "events"
+    before, client = [query(folder, f"SELECT * FROM {table}") for table in tables], Client(memory=folder)
+    assert (query(folder, "PRAGMA user_version"), client.call("status")["format"]) == ([(3,)], 4)
+    assert [query(folder, f"SELECT * FROM {table}") for table in tables] == before
+    history = client.call("history", finding="f2")
+    assert (history["state"], history["place_name"], history["notes"]) == ("accepted", "Dock 3", ["Ours"])
+    decisions = [(each["action"], each["undone"]) for each in history["decisions"]]
+    assert decisions == [("note", False), ("ignored", True), ("accepted", False)]
+    assert client.call("undo", finding="f2")["state"] == "open"
+    assert client.call("forget", place="Dock 3")["findings"] == 2
 
 
 def test_under_new_weights_an_accepted_thing_does_not_excuse_another_in_its_spot(tmp_path):
@@ -86,7 +101,7 @@ def test_migration_keeps_every_view_picture_finding_id_and_event(old):
     events, pictures = query(old, "SELECT * FROM events"), query(old, "SELECT finding, jpeg FROM snapshots")
     client = Client(memory=old)
     status, findings = client.call("status"), {each["id"]: each for each in client.call("findings", all=True)}
-    assert (status["format"], status["memory_id"], status["last_seq"]) == (3, "2726be010b864267a96799e877eea353", 33)
+    assert (status["format"], status["memory_id"], status["last_seq"]) == (4, "2726be010b864267a96799e877eea353", 33)
     columns = "id, place, pass, time, taught, hint, frame, unobserved, jpeg"
     assert query(old, f"SELECT {columns} FROM keyframes JOIN keyframe_data USING (id)") == views
     assert query(old, "SELECT seq, pass, time, body FROM events") == events

@@ -13,6 +13,7 @@ from novelty_models.kinds import KINDS, Kind
 State = Literal["candidate", "open", "gone", "passed", "accepted", "false_alarm", "ignored"]
 STANDING: tuple[State, ...] = ("open", "accepted", "false_alarm", "ignored")  # these bear on later looks
 EXCUSED: tuple[State, ...] = ("accepted", "false_alarm")
+DECIDED: tuple[State, ...] = ("accepted", "false_alarm", "ignored")
 
 
 class Anchor(NamedTuple):
@@ -59,6 +60,10 @@ class Finding:
     # Once it is accepted, new keyframes show it as normal, in place of older ones that show its spot without it.
     shown_in: dict[int, Box] = field(default_factory=dict)
     outdated_in: dict[int, Box] = field(default_factory=dict)
+    same_as: tuple[str, ...] = ()  # the uids that other robots and memories have for this thing
+    raised_by: str | None = None  # the robot that reported it first, if that was another
+    decided_at: float | None = None  # when it was last decided on, or that was undone. Of several, the latest holds
+    decided_by: str | None = None  # who did so, if it was not done here
 
     def share_of(self, kind: Kind) -> float:
         return self.kind_shares[KINDS.index(kind)] if self.kind_shares else float(kind == self.kind)

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -139,6 +139,11 @@ class WritableDatabase(Database):
     def set_fact(self, name: str, value: Any) -> None:
         self.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, value)
 
+    def insert(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Each row has every column of the table, in its order."""
+        columns = len(self.execute(f"PRAGMA table_info({table})").fetchall())
+        self.connection.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * columns)})", rows)
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         self.execute("BEGIN IMMEDIATE")
@@ -160,11 +165,15 @@ class WritableDatabase(Database):
         self._lock.release()
 
 
+def require_no_memory(folder: Path) -> None:
+    if (folder / DATABASE_FILE).exists():
+        raise NoveltyError(f"{folder} already holds a memory. Name a new folder.")
+
+
 def back_up(source: Database, destination: Path) -> None:
     """A consistent copy, while a daemon runs or not. It gets its own `memory_id` when it is first opened."""
     target, partial = destination / DATABASE_FILE, destination / f"{DATABASE_FILE}.partial"
-    if target.exists():
-        raise NoveltyError(f"{destination} already holds a memory. Name a new folder.")
+    require_no_memory(destination)
     destination.mkdir(0o700, parents=True, exist_ok=True)
     os.close(os.open(partial, os.O_CREAT | os.O_TRUNC | os.O_WRONLY, 0o600))
     try:

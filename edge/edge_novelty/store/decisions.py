@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from edge_novelty.errors import NoveltyError
 from edge_novelty.map.boxes import Box
-from edge_novelty.map.findings import Anchor, Finding, State
+from edge_novelty.map.findings import DECIDED, Anchor, Finding, State
 from edge_novelty.map.site import place_id
-from edge_novelty.store import findings, keyframes
+from edge_novelty.store import findings, keyframes, lineage
 from edge_novelty.store.memory import Memory
 from novelty_streams.messages import Message
 
@@ -23,6 +23,12 @@ class _Decision:
     along_with: str | None = None
 
 
+def _in_state(finding: Finding, state: State) -> Finding:
+    if state == finding.state:
+        return finding
+    return replace(finding, state=state, decided_at=lineage.now_after(finding.decided_at), decided_by=None)
+
+
 def _decision(memory: Memory, finding_id: str, command: str, note: str | None = None) -> _Decision:
     finding = memory.site.findings.get(finding_id) or findings.find(memory.database, finding_id)
     if not finding:
@@ -32,12 +38,12 @@ def _decision(memory: Memory, finding_id: str, command: str, note: str | None = 
     if command in ("accept", "false_alarm") and not finding.confidence:
         raise NoveltyError(f"{finding_id} is an ignored area, not a thing. Undo it to watch that area again.")
     if command != "undo":
-        return _Decision(finding.state, replace(finding, state=_STATES.get(command, finding.state)), note)
+        return _Decision(finding.state, _in_state(finding, _STATES.get(command, finding.state)), note)
     if not (last := findings.last_decision(memory.database, finding_id)):
         raise NoveltyError(f"There is no decision about {finding_id} to undo.")
     return _Decision(
         finding.state,
-        replace(finding, state=last.before or finding.state),
+        _in_state(finding, last.before or finding.state),
         undoes=last.number,
         along_with=last.along_with,
     )
@@ -99,6 +105,32 @@ def ignore_area(memory: Memory, areas: dict[int, Box], covered: str | None = Non
     together = [replace(each, along_with=area.finding.id) for each in closed]
     messages = _carry_out(memory, [replace(area, along_with=covered if closed else None), *together], number)
     return _answer(area) | ({"findings": [*map(_answer, closed)]} if closed else {}), messages
+
+
+def follow(memory: Memory, changed: list[tuple[Finding, Finding, str | None]]) -> list[Message]:
+    """Takes over what the fleet has settled: each finding as it was and as it becomes, and by whom.
+
+    Returns the messages to publish. If nothing can be stored, nothing changes.
+    """
+    database, messages = memory.database, []
+    for old, new, by in changed:
+        if new.state != old.state:
+            action = {"open": "undone", "gone": "cleared"}.get(new.state, new.state)
+            messages.append(memory.decision(new, action) | {"finding_state": new.state, "by": by})
+
+    def write() -> None:
+        for old, new, _ in changed:
+            findings.save(database, new, memory.pass_number)
+            if new.state != old.state and new.state in DECIDED:
+                findings.note_decision(database, new, old.state, new.decided_at or time.time())
+            elif new.state != old.state:
+                findings.undo_all_but_notes(database, new.id)
+
+    if not memory.commit(messages, write):
+        return []
+    for _, new, _ in changed:
+        memory.site.put_finding(new)
+    return messages
 
 
 def name_place(memory: Memory, place: int, name: str | None) -> Message:

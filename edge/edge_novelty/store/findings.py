@@ -10,12 +10,13 @@ import numpy as np
 
 from edge_novelty.map.findings import Anchor, Finding, Ray, State
 from edge_novelty.map.site import place_id
+from edge_novelty.store import lineage
 from edge_novelty.store.database import Database, WritableDatabase
 from novelty_streams.messages import Message
 
 _LISTED = (
     *("id", "state", "change", "kind", "moving", "moved_with", "place", "confidence", "position", "position_sigma_m"),
-    *("first_seen", "last_seen", "first_time", "last_time"),
+    *("first_seen", "last_seen", "first_time", "last_time", "raised_by"),
 )
 
 
@@ -25,7 +26,7 @@ class LastDecision(NamedTuple):
     along_with: str | None
 
 
-def _record(finding: Finding) -> str:
+def record_of(finding: Finding) -> str:
     return json.dumps(vars(finding) | {"appearance": finding.appearance.astype(float).round(3).tolist()})
 
 
@@ -34,20 +35,28 @@ def _finding(record: str) -> Finding:
     fields["anchors"] = {int(at): Anchor(tuple(box), sure) for at, (box, sure) in fields["anchors"].items()}
     fields["appearance"] = np.array(fields["appearance"], np.float32)
     fields["rays"] = tuple(Ray(*each) for each in fields.get("rays", ()))
+    fields["same_as"] = tuple(fields.get("same_as", ()))
     for name in ("shown_in", "outdated_in"):
         fields[name] = {int(at): tuple(box) for at, box in fields.get(name, {}).items()}
     return Finding(**fields)
 
 
 def save(database: WritableDatabase, finding: Finding, pass_number: int) -> None:
+    uid = uid_of(database, finding.id) or lineage.new_uid(database)
     database.execute(
         """INSERT INTO findings VALUES (?, ?, ?, ?, ?)
         ON CONFLICT (id) DO UPDATE SET state = excluded.state, record = excluded.record""",
-        *(finding.id, uuid.uuid4().hex, finding.state, pass_number, _record(finding)),
+        *(finding.id, uid, finding.state, pass_number, record_of(finding)),
     )
 
 
+def uid_of(database: Database, finding_id: str) -> str | None:
+    uid: str | None = database.value("SELECT uid FROM findings WHERE id = ?", finding_id)
+    return uid
+
+
 def delete(database: WritableDatabase, finding_id: str) -> None:
+    lineage.drop_rank(database, uid_of(database, finding_id))
     database.execute("DELETE FROM findings WHERE id = ?", finding_id)
     for table in ("sightings", "decisions", "outcomes"):
         database.execute(f"DELETE FROM {table} WHERE finding = ?", finding_id)
@@ -62,6 +71,11 @@ def load(database: Database, *states: State) -> list[Finding]:
 def find(database: Database, finding_id: str) -> Finding | None:
     record = database.value("SELECT record FROM findings WHERE id = ?", finding_id)
     return _finding(record) if record else None
+
+
+def latest_gone(database: Database, most: int) -> list[Finding]:
+    query = "SELECT record FROM findings WHERE state = 'gone' ORDER BY json_extract(record, '$.last_seen') DESC LIMIT ?"
+    return [_finding(record) for (record,) in database.execute(query, most)]
 
 
 def listing(database: Database, open_only: bool = False, ids: Sequence[str] | None = None) -> list[Message]:
@@ -100,7 +114,8 @@ def note_decision(
     along_with: str | None = None,
 ) -> None:
     row = uuid.uuid4().hex, finding.id, date, before, finding.state, note, along_with
-    database.execute("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, 0, ?, ?)", *row)
+    by = None if note else finding.decided_by
+    database.execute("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, 0, ?, ?, ?)", *row, by)
 
 
 def last_decision(database: Database, finding_id: str) -> LastDecision | None:
@@ -115,11 +130,15 @@ def undo_decision(database: WritableDatabase, number: int) -> None:
     database.execute("UPDATE decisions SET undone = 1, note = NULL WHERE id = ?", number)
 
 
+def undo_all_but_notes(database: WritableDatabase, finding_id: str) -> None:
+    database.execute("UPDATE decisions SET undone = 1 WHERE finding = ? AND before != after", finding_id)
+
+
 def list_decisions(database: Database, finding_id: str) -> list[Message]:
     """The oldest first, without the notes that were taken back."""
-    query = """SELECT date, CASE WHEN note IS NULL THEN after ELSE 'note' END, note, undone FROM decisions
-        WHERE finding = ? AND (before != after OR note NOT NULL) ORDER BY id"""
+    query = """SELECT date, CASE WHEN note IS NULL THEN after ELSE 'note' END, note, undone, decided_by
+        FROM decisions WHERE finding = ? AND (before != after OR note NOT NULL) ORDER BY id"""
     return [
-        {"date": date, "action": action, "note": note, "undone": bool(undone)}
-        for date, action, note, undone in database.execute(query, finding_id)
+        {"date": date, "action": action, "note": note, "undone": bool(undone)} | ({"by": by} if by else {})
+        for date, action, note, undone, by in database.execute(query, finding_id)
     ]

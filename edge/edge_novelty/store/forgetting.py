@@ -7,7 +7,7 @@ from typing import Any
 
 from edge_novelty.errors import NoveltyError
 from edge_novelty.map.site import place_id
-from edge_novelty.store import findings, inspection, keyframes, log, passes
+from edge_novelty.store import findings, inspection, keyframes, lineage, log, passes
 from edge_novelty.store.database import Database, WritableDatabase
 from edge_novelty.store.memory import Memory
 from novelty_streams.messages import Message
@@ -73,6 +73,7 @@ def _erase_visits(database: WritableDatabase, selection: Selection) -> list[int]
         AND id NOT IN (SELECT pass FROM keyframes) AND NOT EXISTS (SELECT 1 FROM events WHERE pass = passes.id))"""
     emptied = list(_column(database, "pass", empty, selection))
     for number in emptied:
+        lineage.bury(database, [database.value("SELECT uid FROM passes WHERE id = ?", number)])
         passes.delete(database, number)
     return emptied
 
@@ -81,6 +82,7 @@ def _erase(memory: Memory, selection: Selection, messages: list[Message]) -> dic
     database = memory.database
     query = f"SELECT id, frame FROM keyframes LEFT JOIN keyframe_data USING (id) WHERE {selection.condition}"
     frames = dict(database.execute(query, *selection.values).fetchall())
+    lineage.bury(database, _column(database, "uid", "keyframes", selection), with_place=bool(selection.place))
     keyframes.remove(database, frames)
     events = _erase_events(database, selection, set(frames.values()))
     named = {each["id"] for each in events if each["topic"] == "finding"}
@@ -94,6 +96,7 @@ def _erase(memory: Memory, selection: Selection, messages: list[Message]) -> dic
         or (frames.keys() & each.anchors and not held & each.anchors.keys())
     ]
     for finding in doomed:
+        lineage.bury(database, filter(None, (findings.uid_of(database, finding.id), *finding.same_as)))
         findings.delete(database, finding.id)
     messages += [memory.decision(each, "forgotten") for each in doomed if each.state == "open"]
     emptied = [] if selection.place else _erase_visits(database, selection)

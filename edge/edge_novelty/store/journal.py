@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from edge_novelty.map.checks import Check
-from edge_novelty.map.findings import Finding
+from edge_novelty.map.findings import DECIDED, Finding
 from edge_novelty.map.site import Growth
 from edge_novelty.store import findings, history, keyframes, passes
 from edge_novelty.store.history import Sighting
@@ -38,6 +38,7 @@ class Journal:
         self._checks: dict[int, Check] = {}
         self._waiting_checks: dict[int, Check] = {}
         self._waiting_sightings: dict[tuple[str, str], tuple[Sighting, int | None, float]] = {}
+        self._born_decided: list[Finding] = []  # the fleet had decided on them before this robot saw them
         self._date = record.date
 
     def calibrate(self, calibration: Calibration | None) -> None:
@@ -47,8 +48,9 @@ class Journal:
     def write(self, entry: Entry) -> bool:
         """False if the entry's keyframe and messages were not stored. Findings are followed all the same."""
         memory, database, site = self._memory, self._memory.database, self._memory.site
-        opened = [each for each in entry.messages if each.get("state") == "new"]
+        opened = [each for each in entry.findings if each.id not in site.findings]
         site.last_finding += len(opened)
+        self._born_decided += [each for each in opened if each.state in DECIDED]
         for finding in entry.findings:
             site.put_finding(finding)
             self._waiting[finding.id] = finding
@@ -66,14 +68,16 @@ class Journal:
                 findings.save(database, finding, self.record.number)
             keyframes.note_verdict(database, entry.place, self.record.number, entry.visit, (entry.time_s, entry.date))
 
-        if not (entry.messages or entry.growth or entry.sightings):
+        if not (entry.messages or entry.growth or entry.sightings or opened):
             return True
         if committed := memory.commit(entry.messages, write, entry.date):
             site.grow(entry.growth)
             self._written()
         else:
-            for content in opened:
-                content["id"] = self._make_unique(content["id"])
+            unique = {each.id: self._make_unique(each.id) for each in opened if each.state == "open"}
+            for content in entry.messages:
+                if content.get("id") in unique:
+                    content["id"] = unique[content["id"]]
         return committed
 
     def _make_unique(self, name: str) -> str:
@@ -111,6 +115,8 @@ class Journal:
             # It may have been decided on, or have expired, meanwhile.
             if current := site.findings.get(name, finding if finding.state in ("gone", "passed") else None):
                 findings.save(database, current, number)
+        for finding in self._born_decided:
+            findings.note_decision(database, finding, "open", finding.decided_at or self._date)
         for (name, _), (sighting, place, date) in self._waiting_sightings.items():
             history.save(database, name, sighting, number, place, date)
         passes.save_checks(database, number, self._waiting_checks)
@@ -118,3 +124,4 @@ class Journal:
 
     def _written(self) -> None:
         self._stored, self._waiting, self._waiting_checks, self._waiting_sightings = self.record, {}, {}, {}
+        self._born_decided = []

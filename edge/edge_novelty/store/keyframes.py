@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import time
 import uuid
 import zlib
 from collections.abc import Iterable
@@ -127,7 +128,12 @@ def note_verdict(
 
 
 def name_place(database: WritableDatabase, place: int, name: str | None) -> None:
-    database.execute("UPDATE places SET name = ? WHERE id = ?", name, place)
+    database.execute("UPDATE places SET name = ?, named_at = ? WHERE id = ?", name, time.time(), place)
+
+
+def uids(database: Database, keyframe_ids: list[int]) -> dict[int, str]:
+    query = "SELECT id, uid FROM keyframes WHERE id IN (SELECT value FROM json_each(?))"
+    return dict(database.execute(query, json.dumps(keyframe_ids)).fetchall())
 
 
 def stale(database: Database, tag: str) -> list[int]:

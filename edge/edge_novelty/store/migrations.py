@@ -100,6 +100,15 @@ _FORMAT_3 = """
     ) WITHOUT ROWID;
     CREATE INDEX outcomes_by_finding ON outcomes (finding)
 """
+
+# A rank orders passes and findings alike in every copy; where there is none, the number in the id serves. `forgotten`
+# keeps the uids of what was erased, so that a merge does not bring it back.
+_FORMAT_4 = """
+    ALTER TABLE decisions ADD COLUMN decided_by TEXT;
+    ALTER TABLE places ADD COLUMN named_at REAL;
+    CREATE TABLE ranks (uid TEXT PRIMARY KEY, rank REAL NOT NULL) WITHOUT ROWID;
+    CREATE TABLE forgotten (uid TEXT PRIMARY KEY, with_place INTEGER NOT NULL) WITHOUT ROWID
+"""
 _DEFAULT_QUOTA_OF_FORMAT_1 = 2 * 10**9
 _NAME_WITH_PASSWORD = re.compile(r"^(rtsps?-.*?(?:password|passwd|pwd|[-_]pass|token|auth))-.+", re.IGNORECASE)
 
@@ -210,5 +219,6 @@ MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [
     lambda connection: _run(connection, _FORMAT_1),
     _to_format_2,
     _to_format_3,
+    lambda connection: _run(connection, _FORMAT_4),
 ]
 FORMAT_VERSION = len(MIGRATIONS)

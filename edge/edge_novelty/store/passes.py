@@ -1,19 +1,18 @@
 """Stored passes: what each checked while it runs, and its summary once it has ended."""
 
 import json
-import uuid
 import zlib
 from dataclasses import dataclass
 
 from edge_novelty.map.checks import Check, place_result
+from edge_novelty.map.findings import DECIDED
 from edge_novelty.map.site import place_id
-from edge_novelty.store import findings
+from edge_novelty.store import findings, lineage
 from edge_novelty.store.database import Database, WritableDatabase
 from novelty_streams.calibration import Calibration
 from novelty_streams.messages import Message
 
 OUTCOMES = ("new", "still_there", "not_seen", "cleared", "passed")
-_DECIDED = ("accepted", "false_alarm", "ignored")
 
 
 @dataclass(frozen=True)
@@ -26,12 +25,18 @@ class PassRecord:
     calibration: Calibration | None = None
 
 
+def _uid(database: Database, number: int) -> str | None:
+    uid: str | None = database.value("SELECT uid FROM passes WHERE id = ?", number)
+    return uid
+
+
 def save(database: WritableDatabase, record: PassRecord) -> None:
     calibration = record.calibration and json.dumps(record.calibration.camera_info())
+    uid = _uid(database, record.number) or lineage.new_uid(database)
     database.execute(
         """INSERT INTO passes VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL)
         ON CONFLICT (id) DO UPDATE SET name = ?3, mode = ?5, date = ?6, calibration = ?7""",
-        *(record.number, uuid.uuid4().hex, record.name, record.source, record.mode, record.date, calibration),
+        *(record.number, uid, record.name, record.source, record.mode, record.date, calibration),
     )
     database.set_fact("passes", record.number)
 
@@ -57,7 +62,8 @@ def _findings(database: Database, number: int) -> Message:
     query = """
         SELECT finding, CASE WHEN findings.state = 'passed' THEN 'passed'
             WHEN max(sightings.state = 'cleared') THEN 'cleared'
-            WHEN first_pass = pass THEN 'new' ELSE 'still_there' END
+            WHEN first_pass = pass AND json_extract(findings.record, '$.raised_by') IS NULL THEN 'new'
+            ELSE 'still_there' END
         FROM sightings JOIN findings ON finding = id WHERE pass = ? GROUP BY finding ORDER BY findings.rowid
     """
     groups = dict(database.execute(query, number).fetchall())
@@ -102,8 +108,7 @@ def outcomes(database: Database, summary: Message) -> list[Message]:
     for each in findings.listing(database, ids=[name for name in states if name not in listed]):
         listed[each["id"]] = _as_of(database, each, summary)
     return [
-        listed[name]
-        | {"state": state, "decision": listed[name]["state"] if listed[name]["state"] in _DECIDED else None}
+        listed[name] | {"state": state, "decision": listed[name]["state"] if listed[name]["state"] in DECIDED else None}
         for name, state in states.items()
         if name in listed
     ]
@@ -128,6 +133,7 @@ def numbers(database: Database, unfinished: bool = False) -> list[int]:
 
 
 def delete(database: WritableDatabase, number: int) -> None:
+    lineage.drop_rank(database, _uid(database, number))
     database.execute("DELETE FROM passes WHERE id = ?", number)
     for table in ("checks", "outcomes"):
         database.execute(f"DELETE FROM {table} WHERE pass = ?", number)
