@@ -105,9 +105,11 @@ class Reporter:
     def _finding(self, finding: Finding, update: Update, glance: Glance) -> Message:
         detection = update.changes.seen.get(finding.id)
         where = _where(detection, glance.frame, update.location.best) if detection else {}
+        is_new = finding.id in update.changes.opened and not finding.raised_by
         return self._heading("finding", finding.place, glance.frame) | {
             "id": finding.id,
-            "state": "gone" if not detection else "new" if finding.id in update.changes.opened else "update",
+            "state": "gone" if not detection else "new" if is_new else "update",
+            "raised_by": finding.raised_by,
             "change": finding.change,
             "kind": finding.kind,
             "moving": finding.moving,

@@ -17,6 +17,7 @@ from pydantic import (
     SecretStr,
     ValidationError,
     ValidationInfo,
+    field_validator,
 )
 
 from edge_novelty.choices import ALERT_NAMES, AlertName, EngineName, FilterName, Mode, ProviderName
@@ -64,6 +65,14 @@ class MqttSettings(_Section):
     username: str | None = None
     password: SecretStr | None = None
     ca_file: Location | None = None
+    site: str | None = Field(default=None, min_length=1, max_length=100)
+
+    @field_validator("site")
+    @classmethod
+    def _needs_a_broker(cls, site: str | None, info: ValidationInfo) -> str | None:
+        if site and not info.data.get("url"):
+            raise ValueError("it needs a broker. Set mqtt.url too")
+        return site
 
     @property
     def device_name(self) -> str:

@@ -1,6 +1,6 @@
 """One look: encode, localise, compare, detect, associate. It writes nothing, and returns what should change."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -51,6 +51,7 @@ class Pass:
         self.published_view: View | None = None
         self.last_clock_s = -np.inf
         self.disjoint_looks = 0  # how many more of its looks shared nothing with the one before than did
+        self.consult_fleet: Callable[[Changes], Changes] = lambda changes: changes
 
     def drop_pictures(self) -> None:
         """Lets go of all that it holds of earlier looks."""
@@ -144,7 +145,7 @@ def _judge(site: Map, current: Pass, glance: Glance, sight: Sight, update: Updat
 
     inspection = current.perception.inspect(site, sight.query, update.location, update.motion, moment, camera, withheld)
     with current.perception.stopwatch("track"):
-        changes = current.tracker.update(site, inspection.look)
+        changes = current.consult_fleet(current.tracker.update(site, inspection.look))
     accepted, excused = changes.seen_in("accepted"), np.zeros(sight.query.view.shape, bool)
     for detection in accepted.values():
         excused |= grown(detection.mask, 2 * MARGIN_CELLS)

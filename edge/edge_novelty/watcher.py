@@ -4,6 +4,7 @@ import math
 import tempfile
 import time
 import weakref
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -30,6 +31,7 @@ from edge_novelty.store.journal import Journal
 from edge_novelty.store.memory import Memory
 from edge_novelty.store.passes import PassRecord
 from edge_novelty.store.quota import Quota
+from edge_novelty.tracking.tracker import Changes
 from novelty_models.arrays import Image
 from novelty_models.serial import serial_libraries
 from novelty_streams.frames import Frame, Meta, plain_meta
@@ -58,6 +60,7 @@ class Watcher:
         self._weather = Weather()
         self.positioning = Positioning(self.settings.poses, self.settings.calibration)
         self._underway: _Underway | None = None
+        self.consult_fleet: Callable[[Changes], Changes] = lambda changes: changes
         with ExitStack() as stack:
             folder = self.settings.memory or Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="edge-novelty-"))
@@ -146,6 +149,7 @@ class Watcher:
         current = Pass(
             memory.pass_number, self.perception, self.judges, self.settings.pose_radius_m, self.settings.report_kinds
         )
+        current.consult_fleet = self.consult_fleet
         journal = Journal(memory, PassRecord(current.number, name, source, self.mode, date), self.engine.tag)
         self._underway = _Underway(current, Reporter(memory, current), journal)
         return self._underway

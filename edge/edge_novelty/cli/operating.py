@@ -18,7 +18,7 @@ app, control, memory = Typer(), Typer(no_args_is_help=True), Typer(no_args_is_he
 app.add_typer(control, name="control")
 passes = Typer(no_args_is_help=True)
 control.add_typer(passes, name="pass", help="Begin or end a running daemon's pass.")
-app.add_typer(memory, name="memory", help="Show, check, back up or copy a memory. A daemon may be running on it.")
+app.add_typer(memory, name="memory", help="Show, check, back up, copy or merge memories. A daemon may be running.")
 
 FindingId = Annotated[str, Argument(metavar="FINDING")]
 FindingIds = Annotated[list[str], Argument(metavar="FINDING...")]
@@ -226,6 +226,21 @@ def backup(folder: StoredMemory, destination: Annotated[Path, Argument(help="A n
     print(f"Copied {folder} to {destination}.")
 
 
+@memory.command()
+def merge(
+    folders: Annotated[list[Path], Argument(metavar="MEMORY MEMORY...")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
+    config: options.Config = None,
+) -> None:
+    """Join what several robots or cameras learned into a new memory. The inputs are not changed."""
+    from edge_novelty.merging.merge import merge
+    from edge_novelty.settings import load_settings
+
+    if len(folders) < 2:
+        raise NoveltyError("Name two memories or more. For a copy of one, use `memory copy`.")
+    print_result(merge(folders, out, load_settings(config)))
+
+
 @memory.command("filter")
 def _filter(
     folder: StoredMemory, out: Annotated[Path, Option(metavar="FILE.png")], kind: options.FilterOption = None
@@ -258,13 +273,23 @@ def view(
     keys: options.Keys = None,
     token_file: options.TokenFile = None,
     floor_map: FloorMap = None,
+    site: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Show the whole site that this settings file's [mqtt] names.")
+    ] = None,
 ) -> None:
-    """Serve the operator's console over a running daemon or a stored memory."""
+    """Serve the operator's console over a running daemon, a stored memory, or a whole site."""
     from edge_novelty.client import Client
     from edge_novelty.review.occupancy import read_occupancy_map
-    from edge_novelty.review.server import serve
+    from edge_novelty.review.server import serve, serve_site
+    from edge_novelty.settings import load_settings
 
-    serve(Client(endpoint, folder, keys, token_file), listen, read_occupancy_map(floor_map) if floor_map else None)
+    floor = read_occupancy_map(floor_map) if floor_map else None
+    if not site:
+        serve(Client(endpoint, folder, keys, token_file), listen, floor)
+    elif endpoint or folder or keys or token_file:
+        raise NoveltyError("--site reads only the broker. Leave out --control, --memory, --keys and --token-file.")
+    else:
+        serve_site(load_settings(site).mqtt, listen, floor)
 
 
 @app.command()

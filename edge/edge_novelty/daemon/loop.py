@@ -94,9 +94,9 @@ class Daemon:
             self._worker.submit(retention.expire, self.watcher.memory, keep_days)
 
     def end_pass(self, interrupted: bool = False) -> list[Message]:
-        return self._on_worker(lambda: self.watcher.end_pass(interrupted)) if self.watcher.pass_number else []
+        return self.on_worker(lambda: self.watcher.end_pass(interrupted)) if self.watcher.pass_number else []
 
-    def _on_worker(self, work: Callable[[], list[Message]]) -> list[Message]:
+    def on_worker(self, work: Callable[[], list[Message]]) -> list[Message]:
         """Returns the messages, once they are published."""
 
         def work_and_publish() -> list[Message]:
@@ -259,11 +259,11 @@ class Daemon:
         if request.command == "live":
             return None if (picture := self.picture()) is None else encode_image(picture, quality=80)
         if isinstance(request, commands.SetMode):
-            self._on_worker(lambda: self._set_mode(request.mode))
+            self.on_worker(lambda: self._set_mode(request.mode))
             return {"mode": request.mode}
         if isinstance(request, commands.StartPass):
             self._heard_s = time.monotonic()  # a robot that is still docked gets the whole gap to set off
-            self._on_worker(lambda: self.watcher.start_pass(request.name))
+            self.on_worker(lambda: self.watcher.start_pass(request.name))
             return {"pass": self.watcher.pass_number, "name": request.name}
         if request.command == "pass_end":
             if not (ended := self.end_pass()):
@@ -289,7 +289,7 @@ class Daemon:
                 self._looked = None
             return messages
 
-        self._on_worker(work)
+        self.on_worker(work)
         return answer
 
     def close(self) -> None:

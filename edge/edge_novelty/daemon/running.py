@@ -161,6 +161,10 @@ def _start(
         closing(Daemon(watcher, outbox, stop, access.announce(watcher.memory.database.folder, endpoint)))
     )
     daemon.extra_status = lambda: {"control": endpoint, "mqtt": broker_state(), "alerts": receivers.states()}
+    if settings.mqtt.site:
+        from edge_novelty.daemon.sharing import Sharing
+
+        stack.enter_context(closing(Sharing(daemon, outbox, settings.mqtt.site)))
     if isinstance(source, LiveSource):
         daemon.source = source
         watcher.warm_up()

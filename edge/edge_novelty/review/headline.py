@@ -29,7 +29,7 @@ def _lost_contact(contact: Contact) -> Headline:
     return Headline("fault", "The robot is not answering", f"Last heard {silence} ago. This page is out of date.")
 
 
-def _trouble(status: Message, findings: str) -> Headline | None:
+def trouble(status: Message, findings: str) -> Headline | None:
     source = status["source"]
     blind_s = max(status["unjudged_s"], source.get("silent_s") or 0)
     blind = f"Nothing checked for {duration(blind_s)}. {findings}."
@@ -67,8 +67,8 @@ def headline(contact: Contact, site: Site) -> Headline:
         return _lost_contact(contact)
     still_open = [each for each in site.findings if each["state"] == "open"]
     findings = counted(len(still_open), "open finding") if still_open else "No open findings"
-    if contact.is_live and (trouble := _trouble(contact.status, findings)):
-        return trouble
+    if contact.is_live and (found := trouble(contact.status, findings)):
+        return found
     if contact.was_live and not contact.is_live:
         return Headline("fault", "The robot has stopped watching", f"These are its stored records. {findings}.")
     progress, is_enough = _progress(contact, site)

@@ -88,9 +88,6 @@ class Pages:
         path, small = request.path_params, "small" in request.query_params
         return _jpeg(self._feed.read("place_picture", place=path["id"], thumbnail=small, memory_id=path["memory"]))
 
-    def floor(self, _: Request) -> Response:
-        return Response(floor.png, media_type="image/png") if (floor := self._feed.floor) else Response(status_code=404)
-
     def report(self, request: Request) -> Response:
         number, suffix = request.path_params["number"], f".{request.path_params['format']}"
         if suffix not in FORMATS:

@@ -3,7 +3,7 @@
 import logging
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import uvicorn
 from starlette.applications import Starlette
@@ -16,15 +16,19 @@ from starlette.routing import Route
 
 from edge_novelty.client import Client
 from edge_novelty.errors import NoveltyError
+from edge_novelty.fleet.overview import Overview
 from edge_novelty.review.access import Access
 from edge_novelty.review.feed import Feed
 from edge_novelty.review.occupancy import OccupancyMap
 from edge_novelty.review.pages import Pages
 from edge_novelty.review.rendering import STATIC
+from edge_novelty.review.site_pages import SitePages
+from edge_novelty.settings import MqttSettings
 from novelty_streams.control import MOST_COMMAND_BYTES, NoAnswerError
 from novelty_streams.errors import StreamError
 
 Page = Callable[[Request], Response]
+Addresses = tuple[dict[str, Page], dict[str, Page], Page]  # public pages, private ones, and what takes commands
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' blob:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
@@ -69,7 +73,7 @@ def _file(name: str) -> Page:
     return lambda _: FileResponse(STATIC / name)
 
 
-def _application(feed: Feed, access: Access) -> Starlette:
+def _console(feed: Feed, access: Access) -> Addresses:
     pages = Pages(feed, access)
     public: dict[str, Page] = {
         "/": pages.shell,
@@ -77,19 +81,31 @@ def _application(feed: Feed, access: Access) -> Starlette:
         "/board": pages.board,
         "/findings/{memory}/{id}": pages.finding,
         "/places/{memory}/{id}": pages.place,
-        **{f"/static/{each.name}": _file(each.name) for each in STATIC.iterdir()},
     }
     private: dict[str, Page] = {
         "/live.jpg": pages.live,
-        "/floor.png": pages.floor,
         "/pictures/{memory}/findings/{id}/{which}.jpg": pages.finding_picture,
         "/pictures/{memory}/places/{id}.jpg": pages.place_picture,
         "/reports/{memory}/{number:int}.{format}": pages.report,
     }
+    return public, private, pages.command
+
+
+def _site(overview: Overview, access: Access, floor: OccupancyMap | None) -> Addresses:
+    pages = SitePages(overview, access, floor)
+    return {"/": pages.shell, "/state": pages.state}, {}, pages.command
+
+
+def _application(addresses: Addresses, access: Access, floor: OccupancyMap | None) -> Starlette:
+    public, private, command = addresses
+    public |= {f"/static/{each.name}": _file(each.name) for each in STATIC.iterdir()}
+    private["/floor.png"] = lambda _: (
+        Response(floor.png, media_type="image/png") if floor else Response(status_code=404)
+    )
     routes = [
         *(_route(access, path, page) for path, page in public.items()),
         *(_route(access, path, page, private=True) for path, page in private.items()),
-        _route(access, "/command", pages.command, private=True, method="POST"),
+        _route(access, "/command", command, private=True, method="POST"),
     ]
     return Starlette(routes=routes, middleware=[Middleware(GZipMiddleware, compresslevel=2)])
 
@@ -113,11 +129,23 @@ def serve(client: Client, address: str, floor: OccupancyMap | None = None) -> No
         if not isinstance(problem, NoAnswerError):
             raise problem
         _log.warning("%s The page will wait for it.", problem)
+    _run(address, lambda access: _console(feed, access), floor)
+
+
+def serve_site(mqtt: MqttSettings, address: str, floor: OccupancyMap | None = None) -> None:
+    """A broker that is away is waited for."""
+    overview = Overview(mqtt)
+    with closing(overview.board):
+        _run(address, lambda access: _site(overview, access, floor), floor)
+
+
+def _run(address: str, addresses: Callable[[Access], Addresses], floor: OccupancyMap | None) -> None:
     listener = _listen(address)
     host, port = listener.getsockname()[:2]
     access = Access(host, port)
     name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     print(f"http://{name}:{port}/?token={access.token}", flush=True)
-    config = uvicorn.Config(_application(feed, access), log_level="warning", timeout_graceful_shutdown=1)
+    application = _application(addresses(access), access, floor)
+    config = uvicorn.Config(application, log_level="warning", timeout_graceful_shutdown=1)
     with suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])

@@ -2,33 +2,22 @@
 
 import { clearFailures, hooks } from "./commands.js";
 import { closeDetail, refreshDetail } from "./detail.js";
+import { contact, keepContact, showTab } from "./frame.js";
 import { dropLive } from "./live.js";
-import { age, apply, byId, every, fetchParts, onClick } from "./parts.js";
+import { apply, byId, every, fetchParts, onClick } from "./parts.js";
 
-const STALE_AFTER_MS = 7000, MOST_ZOOM = 16;
+const MOST_ZOOM = 16;
 const filters = byId("filters"), selection = byId("selection");
-let heardMs = Date.now(), problem = "", memory = "", passes = 0, zoom = 1;
+let memory = "", passes = 0, zoom = 1;
 let turn = 0, pending = {}; // only the latest request's answer counts, and it carries what earlier ones asked
 
 const checkboxes = (state = "") => [...byId("findings").querySelectorAll(`input${state}`)];
 
-function showStaleness() {
-  const isStale = Boolean(problem) || Date.now() - heardMs > STALE_AFTER_MS;
-  document.body.classList.toggle("stale", isStale);
-  if (isStale) byId("lost").querySelector("span").textContent = `Last updated ${age(heardMs)}. ${problem}`;
-}
-
 async function refreshState() {
-  const wasAway = problem || "away" in byId("headline").dataset;
-  try {
-    apply(await fetchParts("/state"));
-    [heardMs, problem] = [Date.now(), ""];
-  } catch (error) {
-    problem = error.message;
-  }
-  showStaleness();
+  const wasAway = contact.problem || "away" in byId("headline").dataset;
+  await keepContact(async () => apply(await fetchParts("/state")));
   const headline = byId("headline").dataset;
-  if (wasAway && !problem && !("away" in headline)) clearFailures();
+  if (wasAway && !contact.problem && !("away" in headline)) clearFailures();
   if (headline.memory && headline.memory !== memory) {
     if (memory) leaveMemory();
     memory = headline.memory;
@@ -71,12 +60,6 @@ function select(all) {
   showSelection();
 }
 
-function showTab(name) {
-  document.body.dataset.tab = name;
-  for (const button of document.querySelectorAll("nav button")) button.setAttribute("aria-pressed", button.dataset.tab === name);
-  scrollTo(0, 0);
-}
-
 function zoomMap(factor) {
   const frame = byId("map-window"), before = zoom;
   const [x, y] = [frame.scrollLeft + frame.clientWidth / 2, frame.scrollTop + frame.clientHeight / 2];
@@ -100,11 +83,9 @@ hooks.after = async (group) => {
 
 filters.addEventListener("change", () => refreshBoard({ anew: true }));
 document.addEventListener("change", showSelection);
-document.addEventListener("visibilitychange", showStaleness);
 for (const name of ["error", "load"]) {
   document.addEventListener(name, ({ target }) => target.matches?.("img") && target.toggleAttribute("data-broken", name === "error"), true);
 }
-onClick("nav button", (button) => showTab(button.dataset.tab));
 onClick("[data-list]", (button) => refreshBoard({ [button.dataset.list]: true }));
 onClick("[data-select]", (button) => select(button.dataset.select === "all"));
 onClick("[data-zoom]", (button) => zoomMap(+button.dataset.zoom));
@@ -119,7 +100,6 @@ onClick("[data-filter-place]", (button) => {
   refreshBoard({ anew: true });
 });
 
-setInterval(showStaleness, 1000);
 every(1000, refreshState);
 every(2000, async () => {
   retryPictures();

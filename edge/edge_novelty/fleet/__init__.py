@@ -1,0 +1,1 @@
+"""Robots that share a site exchange findings and decisions through their MQTT broker."""

@@ -1,0 +1,1 @@
+"""Joins memories. Every choice is a maximum or a union over uids, so neither order nor repetition matters."""
