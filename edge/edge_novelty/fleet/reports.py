@@ -3,6 +3,8 @@
 import json
 import math
 
+import numpy as np
+
 from edge_novelty.fleet.records import DECISIONS, FINDINGS, MOST_ANCHORS, MOST_LINKS, MOST_PATHS, Route
 from edge_novelty.map import boxes
 from edge_novelty.map.findings import DECIDED, Finding
@@ -24,7 +26,7 @@ def is_shared(finding: Finding) -> bool:
 
 def trace_of(database: Database, finding: Finding) -> Trace:
     uids = keyframes.uids(database, list(finding.anchors)[-MOST_ANCHORS:])
-    return Trace.of(finding, {at: uid[:_KEYFRAME_DIGITS] for at, uid in uids.items()})
+    return Trace.of(finding, {uid[:_KEYFRAME_DIGITS]: finding.anchors[at].box for at, uid in uids.items()})
 
 
 def items_of(memory: Memory, finding: Finding, uid: str) -> dict[str, str]:
@@ -37,12 +39,12 @@ def items_of(memory: Memory, finding: Finding, uid: str) -> dict[str, str]:
     }
     if finding.state != "gone":  # nothing is matched with what has gone
         trace = trace_of(memory.database, finding)
-        anchors = {at: (*(round(float(side), 3) for side in box),) for at, box in trace.anchors.items()}
+        anchors = {at: np.round(box, 3).tolist() for at, box in trace.anchors.items()}
         report |= {
             "tag": trace.tag,
             "appearance": trace.appearance.astype(float).round(3).tolist(),
             "rays": trace.rays,
-            "anchors": {at: box for at, box in anchors.items() if boxes.area(box)},  # type: ignore[arg-type]
+            "anchors": {at: box for at, box in anchors.items() if boxes.area(box)},
         }
     items = {f"{FINDINGS}/{uid}": json_line(report)}
     if not finding.decided_by and (finding.decided_at is not None or finding.state in DECIDED):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from edge_novelty.groups import groups
 from edge_novelty.map.findings import DECIDED, Finding, State
 from edge_novelty.merging.inputs import Input, Row
+from edge_novelty.merging.spots import Spots
 from edge_novelty.store import findings
 from edge_novelty.store.database import WritableDatabase
 from edge_novelty.tracking.sameness import Trace, Traces, difference
@@ -112,7 +113,7 @@ def _birth(thing: Thing) -> tuple[float, str]:
     return min((each.row["rank"], each.row["uid"]) for each in thing)
 
 
-def _with_strangers(things: list[Thing]) -> list[Thing]:
+def _with_strangers(things: list[Thing], spots: Spots) -> list[Thing]:
     """Joins what different inputs found apart, the best matches first. What one input holds apart stays so."""
     joined, traces, pairs = [_joined(each) for each in things], Traces[int](), []
     holders = [sum({each.source.bit for each in thing}) for thing in things]
@@ -120,10 +121,12 @@ def _with_strangers(things: list[Thing]) -> list[Thing]:
         max(each.closed_at or 0 for each in thing) if finding.state == "gone" else math.inf
         for thing, finding in zip(things, joined, strict=True)
     ]
-    for at, finding in enumerate(joined):
-        if finding.state == "passed" or finding.moving or not finding.confidence:
-            continue
-        trace = Trace.of(finding, {keyframe: str(keyframe) for keyframe in finding.anchors})
+    still = {at: it for at, it in enumerate(joined) if it.confidence and it.state != "passed" and not it.moving}
+    all_have_rays = all(each.rays for each in still.values())
+    for at, finding in still.items():
+        boxes = {keyframe: anchor.box for keyframe, anchor in finding.anchors.items()}
+        boxes |= {} if all_have_rays else spots.carried(finding)
+        trace = Trace.of(finding, {str(keyframe): box for keyframe, box in boxes.items()})
         for other, its_trace in traces.near(trace).items():
             # What came after the other had gone is a new thing.
             overlap = (finding.first_seen or 0) <= ends[other] and (joined[other].first_seen or 0) <= ends[at]
@@ -138,7 +141,7 @@ def _with_strangers(things: list[Thing]) -> list[Thing]:
     return [[each for at in group for each in things[at]] for first, group in group_of.items() if first == group[0]]
 
 
-def number_findings(inputs: list[Input], forgotten: dict[str, bool]) -> list[Thing]:
+def number_findings(inputs: list[Input], forgotten: dict[str, bool], spots: Spots) -> list[Thing]:
     """Each thing's versions, the one reported first first. Adds to `forgotten` the other uids of what is in it."""
     versions = [each for source in inputs for each in _versions(source)]
     things = []
@@ -148,7 +151,7 @@ def number_findings(inputs: list[Input], forgotten: dict[str, bool]) -> list[Thi
             forgotten |= dict.fromkeys(uids, False)
         else:
             things.append([each for each in group if isinstance(each, Version)])
-    things = _with_strangers(sorted(things, key=_birth))
+    things = _with_strangers(sorted(things, key=_birth), spots)
     for number, thing in enumerate(things, 1):
         for each in thing:
             each.source.findings[each.finding.id] = f"f{number}"

@@ -92,7 +92,4 @@ def write_keyframes(out: WritableDatabase, ordered: list[Stored], links: set[Lin
     out.insert("keyframes", map(heading, ordered))
     copied = progress(ordered, "Copying keyframes", len(ordered))
     out.insert("keyframe_data", ((it.id, *it.source.database.execute(_DATA, it.row["id"]).fetchone()) for it in copied))
-    # A spot's further views all link to its first.
-    spots = groups(link[:2] for link in links if link.kind == "same")
-    same = [Link(other, first, "same") for first, *others in map(sorted, spots) for other in others]
-    out.insert("links", sorted([*same, *(link for link in links if link.kind != "same")]))
+    out.insert("links", sorted(links))

@@ -15,6 +15,7 @@ from edge_novelty.merging.keyframes import number_keyframes, recorded_links, wri
 from edge_novelty.merging.overlap import find_overlap
 from edge_novelty.merging.passes import number_passes, write_passes
 from edge_novelty.merging.places import number_places, write_places
+from edge_novelty.merging.spots import Spots
 from edge_novelty.settings import Settings
 from edge_novelty.store import inspection
 from edge_novelty.store.database import DATABASE_FILE, WritableDatabase, require_no_memory
@@ -46,9 +47,10 @@ def _fill(out: WritableDatabase, inputs: list[Input], settings: Settings) -> Non
     keyframes, links = number_keyframes(inputs, forgotten), recorded_links(inputs)
     overlap = find_overlap(keyframes, links, settings)
     number_places(keyframes, links, overlap)
-    things = number_findings(inputs, forgotten)
-    write_keyframes(out, keyframes, links | overlap)
-    write_places(out, inputs)
+    spots = Spots(keyframes, links | overlap)
+    things = number_findings(inputs, forgotten, spots)
+    write_keyframes(out, keyframes, {link for link in links if link.kind != "same"} | spots.links)
+    write_places(out, inputs, keyframes)
     write_findings(out, things)
     write_passes(out, inputs, passes)
     out.insert("forgotten", forgotten.items())

@@ -42,8 +42,9 @@ def number_places(ordered: list[Stored], links: set[Link], overlap: set[Link]) -
                 source.places[row["place"]] = number
 
 
-def write_places(out: WritableDatabase, inputs: list[Input]) -> None:
-    """The latest name holds, and the latest pass's verdict."""
+def write_places(out: WritableDatabase, inputs: list[Input], ordered: list[Stored]) -> None:
+    """The latest name holds, and the latest pass's verdict. Of undated names, an operator's beats a waypoint's."""
+    waypoints = {each.hint.waypoint for each in ordered} | {None}
     versions = defaultdict[int, list[Row]](list)
     for source in inputs:
         for row in source.rows("SELECT * FROM places"):
@@ -55,6 +56,6 @@ def write_places(out: WritableDatabase, inputs: list[Input]) -> None:
     for number, rows in sorted(versions.items()):
         visits = [[row[name] for name in ("last_pass", "verdict", "reason", "time", "date")] for row in rows]
         *visit, date = max(visits, key=lambda each: (each[0], each[-1] or 0, repr(each)))
-        named = max(rows, key=lambda row: (row["named_at"] or 0, row["name"] or ""))
+        named = max(rows, key=lambda row: (row["named_at"] or 0, row["name"] not in waypoints, row["name"] or ""))
         uid, checked = min(row["uid"] for row in rows), max(row["checked_pass"] for row in rows) or None
         out.insert("places", [(number, *visit, uid, named["name"], date, checked, named["named_at"])])

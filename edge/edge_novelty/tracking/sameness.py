@@ -32,11 +32,10 @@ class Trace(NamedTuple):
     tag: str
     position: tuple[float, ...] | None
     rays: tuple[Ray, ...]
-    anchors: Mapping[str, Box]  # by the keyframe's uid
+    anchors: Mapping[str, Box]  # by a name of the keyframe that both sides know
 
     @classmethod
-    def of(cls, finding: Finding, uids: Mapping[int, str]) -> "Trace":
-        anchors = {uids[at]: anchor.box for at, anchor in finding.anchors.items() if at in uids}
+    def of(cls, finding: Finding, anchors: Mapping[str, Box]) -> "Trace":
         return cls(finding.change, finding.appearance, finding.tag, finding.position, finding.rays, anchors)
 
 
