@@ -1,25 +1,34 @@
 """Daemons that share a site, through a real mosquitto."""
 
+import json
 import shutil
 
 import pytest
 
 from edge_novelty import Watcher
-from fleet_support import SiteBroker, calibration, posed
+from edge_novelty.fleet.member import Member
+from fleet_support import SiteBroker, calibration, posed, report
 from novelty_streams import FrameSender
 from support import Daemon, of, until
 
 
-@pytest.fixture
-def fleet(tmp_path, spawn):
-    """A broker, and three daemons on copies of one memory."""
-    camera, broker, robots = calibration(tmp_path), SiteBroker(tmp_path, spawn).start(), []
-    with Watcher(tmp_path / "taught", mode="learn", calibration=camera) as watcher:
+@pytest.fixture(scope="module")
+def route(tmp_path_factory):
+    """A memory that was taught with poses, and its camera's calibration."""
+    folder = tmp_path_factory.mktemp("route")
+    with Watcher(folder / "memory", mode="learn", calibration=calibration(folder)) as watcher:
         for frame in posed(0, range(8)):
             watcher.process(*frame)
+    return folder / "memory", folder / "camera.yaml"
+
+
+@pytest.fixture
+def fleet(route, tmp_path, spawn):
+    """A broker, and three daemons on copies of one memory."""
+    (taught, camera), broker, robots = route, SiteBroker(tmp_path, spawn).start(), []
     try:
         for name in "abc":
-            shutil.copytree(tmp_path / "taught", tmp_path / name / "memory")
+            shutil.copytree(taught, tmp_path / name / "memory")
             options = "--config", broker.settings(name), "--calibration", camera, "--camera", "front"
             robots.append(Daemon(tmp_path / name, *options, "--mode", "inspect"))
         yield broker, *(each.start() for each in robots)
@@ -79,3 +88,42 @@ def test_three_robots_raise_each_thing_once_and_follow_one_decision_across_an_ou
 
     a.call("forget", a.token, **{"pass": 2})
     until(lambda: not shared("a"))
+
+
+def test_a_thing_that_was_taken_for_another_is_raised_once_that_is_placed_elsewhere(route, tmp_path):
+    (taught, camera), posted = route, {}
+
+    def meet(name, *heard):
+        watcher = Watcher(shutil.copytree(taught, tmp_path / name), mode="inspect", calibration=camera)
+        member = Member(watcher.memory, f"{name}/front", posted.__setitem__)
+        watcher.consult_fleet = member.consult
+        for each in heard:
+            member.hear("a/front", *each)
+        events = [it for frame in posed(1, range(3, 7), "box") for it in watcher.process(*frame)]
+        return watcher, member, of(events + member.exchange(at_once=True), "finding", state="new")
+
+    def placed_elsewhere(member):
+        member.hear(
+            "a/front",
+            path,
+            json.dumps(json.loads(glimpse) | {key: report("a1", 9)[key] for key in ("position", "rays")}).encode(),
+        )
+        return [each for _ in range(3) for each in member.exchange()]
+
+    watcher, _, raised = meet("a")
+    watcher.close()
+    ((path, glimpse),) = posted.items()
+    watcher, member, again = meet("b", (path, glimpse.encode()))
+    with watcher:
+        assert (len(raised), again) == (1, [])
+        assert [(each["state"], each["raised_by"]) for each in placed_elsewhere(member)] == [("new", None)]
+        assert watcher.end_pass()[0]["new"] == ["f1"]
+
+    ruling = json.dumps({"uid": (uid := path.partition("/")[2]), "state": "accepted", "date": 1})
+    watcher, member, again = meet("c", (path, glimpse.encode()), (f"decisions/{uid}", ruling.encode()))
+    with watcher:
+        assert (again, [each["action"] for each in placed_elsewhere(member)]) == ([], ["expired"])
+        events = [
+            it for frame in posed(1, range(3, 7), "box") for it in watcher.process(frame[0], frame[1] + 9, frame[2])
+        ]
+        assert len(of(events, "finding", state="new")) == 1

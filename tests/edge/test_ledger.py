@@ -23,7 +23,7 @@ def heard(*messages):
 
 
 def matches(ledger, record):
-    return [key.uid for key, _ in ledger.matches(Report.model_validate(record).trace())]
+    return [each.key.uid for each in ledger.matches(Report.model_validate(record).trace())]
 
 
 def ruling(uid, state, date):

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from edge_novelty.errors import NoveltyError
 from edge_novelty.fleet.records import DECISIONS, FINDINGS, MOST_TEXT, Parsed, Report, Ruling, parse
-from edge_novelty.tracking.sameness import Trace, Traces, difference
+from edge_novelty.tracking.sameness import Trace, Traces, are_far_apart, difference
 
 _log = logging.getLogger(__name__)
 
@@ -53,6 +53,12 @@ class Thing:
         if self.ruling and self.ruling.state != "open":
             return self.ruling.state
         return "gone" if self.cleared_by else "open"
+
+
+class Match(NamedTuple):
+    difference: float
+    key: Key  # of the thing's likest report
+    thing: Thing
 
 
 class Ledger:
@@ -133,12 +139,22 @@ class Ledger:
     def near(self, trace: Trace) -> dict[Key, Trace]:
         return self._traces.near(trace)
 
-    def matches(self, trace: Trace, state: str = "open") -> list[tuple[Key, Thing]]:
-        """The standing things that a finding in this state may be, the likeliest first, by their likest reports."""
+    def matches(self, trace: Trace, state: str = "open") -> list[Match]:
+        """The standing things that a finding in this state may be, the likeliest first."""
         near, found = self.near(trace), []
         for thing in self.things(near):
             if thing.state != "gone":
                 states = state, thing.state
-                worth, key = min((difference(trace, near[at], states), at) for at in thing.reports if at in near)
-                found += [(worth, key, thing)] if worth < 1 else []
-        return [(key, thing) for _, key, thing in sorted(found, key=lambda each: each[:2])]
+                found.append(
+                    Match(*min((difference(trace, near[at], states), at) for at in thing.reports if at in near), thing)
+                )
+        return sorted(each for each in found if each.difference < 1)
+
+    def false_links(self, report: Report) -> set[str]:
+        """Those of its `same_as` that nearer looks have placed elsewhere: a first glimpse gives only a direction."""
+
+        def is_elsewhere(uid: str) -> bool:
+            others = [self.reports[key].position for key in self._naming.get(uid, ()) if key.uid == uid]
+            return bool(others) and all(are_far_apart(report.position, each) for each in others)
+
+        return set(filter(is_elsewhere, report.same_as))

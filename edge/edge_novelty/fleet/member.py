@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from edge_novelty.fleet import reports
 from edge_novelty.fleet.ledger import Key, Ledger, Thing, name_of
+from edge_novelty.fleet.records import Report
 from edge_novelty.map.findings import Finding
 from edge_novelty.map.site import Map
-from edge_novelty.store import decisions, findings
+from edge_novelty.store import decisions, findings, log
 from edge_novelty.store.memory import Memory
 from edge_novelty.tracking.tracker import Changes
 from novelty_streams.messages import Message
@@ -55,15 +56,21 @@ class Member:
     def consult(self, changes: Changes) -> Changes:
         """A look's changes, in which what the fleet knows already is not new, and is decided as the fleet has it."""
         self._read_inbox()
-        for name in changes.opened:
-            if reports.is_shared(finding := changes.findings[name]):
-                for key, thing in self.ledger.matches(reports.trace_of(self._memory.database, finding)):
-                    # What this look sees beside it is another thing.
-                    own = {each.id for at, each in thing.reports.items() if at.owner == self._owner}
-                    if thing.owners - {self._owner} and not own & changes.seen.keys():
-                        known = replace(finding, same_as=(key.uid,), raised_by=name_of(thing.first.owner))
-                        changes.findings[name] = _as_settled(known, thing)[0]
-                        break
+        database, opened = self._memory.database, (changes.findings[name] for name in changes.opened)
+        found = [
+            (match, finding.id)
+            for finding in filter(reports.is_shared, opened)
+            for match in self.ledger.matches(reports.trace_of(database, finding))
+        ]
+        taken: set[Key] = set()
+        for (_, key, thing), name in sorted(found, key=lambda each: each[0].difference):
+            # What this look sees beside it is another thing.
+            own = {each.id for at, each in thing.reports.items() if at.owner == self._owner}
+            is_free = thing.owners - {self._owner} and not own & changes.seen.keys() and key not in taken
+            if is_free and not (finding := changes.findings[name]).raised_by:
+                taken.update(thing.reports)
+                known = replace(finding, same_as=(key.uid,), raised_by=name_of(thing.first.owner))
+                changes.findings[name] = _as_settled(known, thing)[0]
         return changes
 
     def exchange(self, at_once: bool = False) -> list[Message]:
@@ -125,22 +132,36 @@ class Member:
         keys |= {near for key in news if (report := ledger.reports.get(key)) for near in ledger.near(report.trace())}
         return {key for key in keys if key.owner == self._owner}
 
+    def _settled(self, finding: Finding, report: Report, taken: set[Key]) -> tuple[Finding, str | None]:
+        """As it should now be, and by whom. `taken` are the reports that others have just been linked to."""
+        ledger = self.ledger
+        if false := ledger.false_links(report):
+            return replace(finding, same_as=tuple(uid for uid in finding.same_as if uid not in false)), None
+        if finding.raised_by and not finding.same_as:
+            return self._as_own(finding), None
+        thing = ledger.thing([report.uid])
+        # Robots that were out of touch each raised it. A robot's own two findings are two things.
+        for _, other, its_thing in ledger.matches(report.trace(), finding.state):
+            if not (thing.owners & its_thing.owners or other in taken):
+                taken.update(its_thing.reports)
+                linked = replace(finding, same_as=(*finding.same_as, other.uid))
+                return _as_settled(linked, ledger.thing([report.uid, other.uid]))
+        return _as_settled(finding, thing)
+
+    def _as_own(self, finding: Finding) -> Finding:
+        """It was taken for another thing, so nobody has raised it. If it is too late for that, the next look will."""
+        memory, own = self._memory, replace(finding, raised_by=None)
+        if own.state == "open" and log.latest_of_finding(memory.database, own.id, memory.pass_number):
+            return own
+        is_decided_here = own.state != "open" and not own.decided_by
+        return own if is_decided_here else replace(own, state="gone", decided_at=None, decided_by=None)
+
     def _settle(self) -> list[Message]:
-        ledger, changed, concerned = self.ledger, [], self._concerned()
-        taken: set[Key] = set()
-        for key in sorted(concerned):
-            if not (old := self._memory.site.findings.get(ledger.reports[key].id)):
-                continue
-            new, thing = old, ledger.thing([key.uid])
-            # Robots that were out of touch each raised it. A robot's own two findings are two things.
-            for other, its_thing in ledger.matches(ledger.reports[key].trace(), old.state):
-                if not (thing.owners & its_thing.owners or taken & its_thing.reports.keys()):
-                    taken.update(its_thing.reports)
-                    new, thing = replace(old, same_as=(*old.same_as, other.uid)), ledger.thing([key.uid, other.uid])
-                    break
-            new, by = _as_settled(new, thing)
-            if new is not old:
-                changed.append((old, new, by))
+        changed, concerned, taken = [], self._concerned(), set[Key]()
+        for report in (self.ledger.reports[key] for key in sorted(concerned)):
+            if old := self._memory.site.findings.get(report.id):
+                new, by = self._settled(old, report, taken)
+                changed += [(old, new, by)] if new is not old else []
         failures = self._memory.failed_commits
         messages = decisions.follow(self._memory, changed) if changed else []
         if self._memory.failed_commits > failures:

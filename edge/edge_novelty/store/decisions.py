@@ -7,7 +7,7 @@ from edge_novelty.errors import NoveltyError
 from edge_novelty.map.boxes import Box
 from edge_novelty.map.findings import DECIDED, Anchor, Finding, State
 from edge_novelty.map.site import place_id
-from edge_novelty.store import findings, keyframes, lineage
+from edge_novelty.store import findings, keyframes, lineage, log
 from edge_novelty.store.memory import Memory
 from novelty_streams.messages import Message
 
@@ -115,8 +115,13 @@ def follow(memory: Memory, changed: list[tuple[Finding, Finding, str | None]]) -
     database, messages = memory.database, []
     for old, new, by in changed:
         if new.state != old.state:
-            action = {"open": "undone", "gone": "cleared"}.get(new.state, new.state)
+            action = {"open": "undone", "gone": "cleared" if by else "expired"}.get(new.state, new.state)
             messages.append(memory.decision(new, action) | {"finding_state": new.state, "by": by})
+        elif new.state == "open" and old.raised_by and not new.raised_by:  # it has turned out to be news after all
+            last = log.latest_of_finding(database, new.id, memory.pass_number)
+            messages += (
+                [last | {"seq": None, "memory_id": memory.id, "state": "new", "raised_by": None}] if last else []
+            )
 
     def write() -> None:
         for old, new, _ in changed:

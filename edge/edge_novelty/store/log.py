@@ -33,6 +33,12 @@ def stored(database: Database, pass_number: int | None = None) -> Iterator[Messa
     return (_decoded(body) for (body,) in rows)
 
 
+def latest_of_finding(database: Database, finding_id: str, pass_number: int) -> Message | None:
+    """Its last `finding` message of that pass."""
+    own = [each for each in stored(database, pass_number) if (each["topic"], each.get("id")) == ("finding", finding_id)]
+    return own[-1] if own else None
+
+
 def replay(database: Database, since: int) -> list[Message]:
     """The next page after `since`, with a `gap` for each range that was pruned or forgotten."""
     last, memory_id = database.fact("last_seq", 0), database.fact("memory_id")

@@ -17,7 +17,7 @@ from novelty_models.arrays import Floats
 Key = TypeVar("Key", bound=Hashable)
 
 _LIKENESS = 0.5  # one thing from another side, or in another light, is seldom less alike
-_SIGMAS = 6.0  # rays through one thing miss it by a few at most, and those through its neighbour by dozens
+_SIGMAS = 4.0  # rays through one thing miss it by a few at most, and those through its neighbour by dozens
 _HEIGHT_RATIO = 3.0  # rays also cross by chance, but then they disagree on the thing's size
 _SLACK_M = 0.3  # how far a position is commonly off
 _FARTHEST_M = 2.0  # positions farther apart are of two things, however their rays line up
@@ -46,24 +46,29 @@ def _by_anchors(one: Trace, other: Trace) -> float:
 
 
 def _half_width_m(rays: tuple[Ray, ...], position: tuple[float, ...]) -> float:
-    return median([each.half_width * math.dist(each.origin, position) for each in rays] or [0.0])
+    return median(each.half_width * math.dist(each.origin, position) for each in rays)
 
 
 def _by_rays(one: Trace, other: Trace) -> float:
-    if not (one.rays and other.rays):
-        return math.inf
     sigmas, _, heights = disagreement(one.rays, other.rays)
     return max(sigmas / _SIGMAS, heights / math.log(_HEIGHT_RATIO))
 
 
 def _by_place(one: Trace, other: Trace) -> float:
+    if not (one.rays and other.rays):
+        return _by_anchors(one, other)  # only then, as a thing's box may cover another's behind it
     if not (one.position and other.position):
-        return min(_by_anchors(one, other), _by_rays(one, other))
+        return _by_rays(one, other)
     if (apart_m := math.dist(one.position, other.position)) > _FARTHEST_M:
         return math.inf
     # Each may have outlined another part, or another side, of a large thing.
     reach_m = _SLACK_M + max(_half_width_m(one.rays, one.position), _half_width_m(other.rays, other.position))
-    return min(_by_anchors(one, other), _by_rays(one, other), apart_m / reach_m)
+    return min(_by_rays(one, other), apart_m / reach_m)
+
+
+def are_far_apart(one: tuple[float, ...] | None, other: tuple[float, ...] | None) -> bool:
+    """Of two positions. It leaves room for them to wander, so that what `difference` has joined is seldom parted."""
+    return bool(one and other and math.dist(one, other) > 1.5 * _FARTHEST_M)
 
 
 def difference(one: Trace, other: Trace, states: Collection[str]) -> float:
