@@ -7,14 +7,17 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from edge_novelty.tools.simulator.worlds import arena, arena_lap, daylight, thing
 from novelty_streams import ControlClient, StreamError
+from novelty_streams.frames import Frame
 from novelty_streams.images import encode_image
+from novelty_streams.poses import posed, read_trajectory
+from novelty_streams.sources import open_source
 
 COMMAND = [sys.executable, "-m", "edge_novelty"]
 SUITES = ("scenes", "seasons", "streets", "walks", "tsunami")
@@ -67,9 +70,56 @@ def lap_jpegs(
     ]
 
 
-def _endpoint() -> str:
+def _free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"tcp://127.0.0.1:{server.getsockname()[1]}"
+        return server.getsockname()[1]
+
+
+def _endpoint() -> str:
+    return f"tcp://127.0.0.1:{_free_port()}"
+
+
+class Mosquitto:
+    """An open broker on loopback, which keeps nothing across restarts."""
+
+    def __init__(self, folder: Path) -> None:
+        self._port, self._settings = _free_port(), folder / "mosquitto.conf"
+        self.url = f"mqtt://127.0.0.1:{self._port}"
+        self._settings.write_text(f"allow_anonymous true\nlistener {self._port} 127.0.0.1\n")
+        self.start()
+
+    def start(self) -> None:
+        self._process = subprocess.Popen(["mosquitto", "-c", self._settings], stderr=subprocess.DEVNULL)
+        while self._process.poll() is None:
+            with suppress(OSError), socket.create_connection(("127.0.0.1", self._port)):
+                return
+            time.sleep(0.05)
+        sys.exit("mosquitto did not start.")
+
+    def close(self) -> None:
+        self._process.terminate()
+        self._process.wait()
+
+
+def posed_frames(site: Path, lap: str) -> list[Frame]:
+    """A lap of a labelled site. Each frame's `meta` has its pose, and its `index` in the lap."""
+    frames = posed(open_source(str(site / f"{lap}.mp4")).frames, read_trajectory(site / f"{lap}.tum"))
+    return [replace(each, meta=each.meta | {"index": index}) for index, each in enumerate(frames)]
+
+
+def for_scoring(events: Iterable[dict[str, Any]], robot: object) -> list[dict[str, Any]]:
+    """Events of `posed_frames`, with ids that say whose they are, and frames numbered as in the lap."""
+    return [
+        each
+        | ({"id": f"{robot}/{each['id']}"} if "id" in each else {})
+        | ({"frame": each["frame"] | {"index": each["frame"]["meta"]["index"]}} if "frame" in each else {})
+        for each in events
+    ]
+
+
+def raised(events: Iterable[dict[str, Any]]) -> set[str]:
+    """The findings for which an alert goes out."""
+    return {each["id"] for each in events if each["topic"] == "finding" and each["state"] == "new"}
 
 
 @dataclass(frozen=True)
