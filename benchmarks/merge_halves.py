@@ -1,6 +1,6 @@
 """Merges two memories that each know half of a labelled site: `python benchmarks/merge_halves.py SITE`.
 
-Each learns 55% of the loop, and patrols that part of the first lap. The merged memory then patrols whole laps.
+Each learns 55% of the loop, and patrols that part of the first lap. The merged memory then patrols all of the second.
 """
 
 import sys
@@ -28,26 +28,24 @@ def drive(site, memory, lap, part=(0, 1)):
     return {thing for thing, ids in score.ids.items() if ids & raised(events)}, events
 
 
-def rows(site, scratch):
+def measure(site, scratch):
     known = set()
     for name, part in HALVES.items():
         drive(site, scratch / name, "teach", part)
         known |= drive(site, scratch / name, "lap1", part)[0]
     cli("memory", "merge", *(scratch / name for name in HALVES), "--out", scratch / "merged")
-    for lap in ("lap1", "lap2"):
-        things, events = drive(site, scratch / "merged", lap)
-        verdicts = Counter(each["verdict"] for each in events if each["topic"] == "visit")
-        places = [each["state"] for each in events[-1]["places"]]
-        yield (
-            lap,
-            f"{verdicts['changed'] + verdicts['unchanged']} of {verdicts.total()}",
-            f"{places.count('checked')} of {len(places)}",
-            f"{len(things & known)} of {len(known & site.changes(lap).keys())}",
-            len(things - known),
-        )
+    things, events = drive(site, scratch / "merged", "lap2")
+    verdicts = Counter(each["verdict"] for each in events if each["topic"] == "visit")
+    places = [each["state"] for each in events[-1]["places"]]
+    return (
+        f"{verdicts['changed'] + verdicts['unchanged']} of {verdicts.total()}",
+        f"{places.count('checked')} of {len(places)}",
+        f"{len(things & known)} of {len(known & site.changes('lap2').keys())}",
+        len(things - known),
+    )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        columns = ["Lap", "Looks judged", "Places checked", "Known things raised again", "Other things raised"]
-        print_table(columns, rows(read_site(Path(sys.argv[1])), Path(folder)))
+        columns = ["Looks judged", "Places checked", "Known things raised again", "Other things raised"]
+        print_table(columns, [measure(read_site(Path(sys.argv[1])), Path(folder))])

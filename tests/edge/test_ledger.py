@@ -38,6 +38,19 @@ def test_a_thing_is_known_by_where_it_is_and_how_it_looks():
     assert matches(ledger, report("b1", position=None, rays=[], anchors={"a2": [0.45, 0.4, 0.6, 0.7]})) == ["a2"]
 
 
+def test_an_unlike_glimpse_is_of_a_known_thing_only_if_the_rays_meet_closely():
+    ledger, glimpse = heard(("a/front", report("a1"))), {"appearance": [0.97, -0.24]}
+    assert [matches(ledger, report("b1", x_m, **glimpse)) for x_m in (0.05, 0.35)] == [["a1"], []]
+    assert matches(ledger, report("b1", 0.35)) == ["a1"]
+    assert not matches(heard(("a/front", report("a1", position=None))), report("b1", **glimpse))
+
+
+def test_a_link_is_false_once_both_ends_are_placed_apart():
+    ledger = heard(("a/front", report("a1")), ("c/front", report("c1", position=None, same_as=["a1"])))
+    linked = (Report.model_validate(report("b1", x_m, same_as=["a1", "c1", "d1"])) for x_m in (0.4, 5))
+    assert [ledger.false_links(each) for each in linked] == [set(), {"a1", "c1"}]
+
+
 def test_what_was_accepted_excuses_only_its_like_and_an_ignored_spot_anything():
     somewhat, unlike = report("b1", appearance=[1, 0]), report("b1", appearance=[0.8, -0.6])
     for state, expected in (("open", [["a1"], []]), ("accepted", [[], []]), ("ignored", [["a1"], ["a1"]])):

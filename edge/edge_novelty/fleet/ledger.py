@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from edge_novelty.errors import NoveltyError
 from edge_novelty.fleet.records import DECISIONS, FINDINGS, MOST_TEXT, Parsed, Report, Ruling, parse
-from edge_novelty.tracking.sameness import Trace, Traces, are_far_apart, difference
+from edge_novelty.tracking.sameness import Trace, Traces, are_apart, difference
 
 _log = logging.getLogger(__name__)
 
@@ -153,8 +153,12 @@ class Ledger:
     def false_links(self, report: Report) -> set[str]:
         """Those of its `same_as` that nearer looks have placed elsewhere: a first glimpse gives only a direction."""
 
+        def named(uids: Iterable[str]) -> list[Report]:
+            return [self.reports[key] for uid in uids for key in self._naming.get(uid, ()) if key.uid == uid]
+
         def is_elsewhere(uid: str) -> bool:
-            others = [self.reports[key].position for key in self._naming.get(uid, ()) if key.uid == uid]
-            return bool(others) and all(are_far_apart(report.position, each) for each in others)
+            """One that has no position goes by those that it is linked to."""
+            others = [it for each in named([uid]) for it in ([each] if each.position else named(each.same_as))]
+            return bool(others) and all(are_apart(report.trace(), each.trace()) for each in others)
 
         return set(filter(is_elsewhere, report.same_as))

@@ -16,9 +16,11 @@ from novelty_models.arrays import Floats
 
 Key = TypeVar("Key", bound=Hashable)
 
-_LIKENESS = 0.5  # one thing from another side, or in another light, is seldom less alike
+_LIKENESS = 0.5  # one thing in another light, or from another side, is seldom less alike
+_GLIMPSE_LIKENESS = 0.3  # but a first, far glimpse of its other side may be; the rays must then meet closely
+_CLOSELY = 3.0  # by so many times
 _SIGMAS = 4.0  # rays through one thing miss it by a few at most, and those through its neighbour by dozens
-_HEIGHT_RATIO = 3.0  # rays also cross by chance, but then they disagree on the thing's size
+_HEIGHT_RATIO = 4.0  # rays also cross by chance, but then they disagree on the thing's size
 _SLACK_M = 0.3  # how far a position is commonly off
 _FARTHEST_M = 2.0  # positions farther apart are of two things, however their rays line up
 _OVERLAP = 0.5  # of the smaller box, in a keyframe that both have
@@ -66,18 +68,24 @@ def _by_place(one: Trace, other: Trace) -> float:
     return min(_by_rays(one, other), apart_m / reach_m)
 
 
-def are_far_apart(one: tuple[float, ...] | None, other: tuple[float, ...] | None) -> bool:
-    """Of two positions. It leaves room for them to wander, so that what `difference` has joined is seldom parted."""
-    return bool(one and other and math.dist(one, other) > 1.5 * _FARTHEST_M)
+def are_apart(one: Trace, other: Trace) -> bool:
+    """Beyond doubt. It leaves room for estimates to wander, so that what `difference` has joined is seldom parted."""
+    if not (one.position and other.position):
+        return False
+    rays_miss = bool(one.rays and other.rays) and min(_by_rays(one, other), _by_place(one, other)) > 2
+    return rays_miss or math.dist(one.position, other.position) > 1.5 * _FARTHEST_M
 
 
 def difference(one: Trace, other: Trace, states: Collection[str]) -> float:
     """Below 1 they are the same. What either's state excuses must be more alike, and an ignored spot need not be."""
     is_comparable = one.change == other.change and (one.tag, len(one.appearance)) == (other.tag, len(other.appearance))
-    needed = ACCEPTED_LIKENESS if any(state in EXCUSED for state in states) else _LIKENESS
-    if is_comparable and one.appearance @ other.appearance >= needed:
+    likeness = one.appearance @ other.appearance if is_comparable else -1
+    is_excused = any(state in EXCUSED for state in states)
+    if likeness >= (ACCEPTED_LIKENESS if is_excused else _LIKENESS):
         return _by_place(one, other)
-    return 2 * _by_place(one, other) if "ignored" in states else math.inf
+    # Rays that fix no position lead through many things, so `other`, which was known first, must have one.
+    may_be_glimpse = likeness >= _GLIMPSE_LIKENESS and one.rays and other.rays and other.position and not is_excused
+    return _CLOSELY * _by_place(one, other) if may_be_glimpse or "ignored" in states else math.inf
 
 
 class Traces(Generic[Key]):
