@@ -1,7 +1,7 @@
 """What a growing fleet costs one robot and the site's page: `python benchmarks/fleet_size.py`.
 
-Each simulated robot has its own connection to mosquitto, its own aisle, and 20 findings of full size. The robot that is
-measured has findings in the first aisle.
+Each simulated robot has its own connection to mosquitto, its own aisle, and 20 findings with all their rays.
+The robot that is measured has findings in the first aisle.
 """
 
 import json
