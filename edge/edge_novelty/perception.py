@@ -8,7 +8,6 @@ from itertools import compress
 import numpy as np
 
 from edge_novelty import agreement
-from edge_novelty.localisation.localiser import Location
 from edge_novelty.localisation.search import Match
 from edge_novelty.map import boxes
 from edge_novelty.map.boxes import Correspondence
@@ -17,7 +16,7 @@ from edge_novelty.map.site import Map
 from edge_novelty.map.surroundings import Surroundings
 from edge_novelty.motion import Motion
 from edge_novelty.stopwatch import Stopwatch
-from edge_novelty.thresholds import MARGIN_CELLS, OVERLAP_SCORE, SMALLEST_SHARE, SUSPECT_PROBABILITY
+from edge_novelty.thresholds import MARGIN_CELLS, SMALLEST_SHARE, SUSPECT_PROBABILITY
 from edge_novelty.tracking.detections import detect
 from edge_novelty.tracking.looks import Look, Moment
 from novelty_models.arrays import Floats, Image, Mask, area_mask, grown
@@ -96,14 +95,16 @@ class Perception:
         self,
         site: Map,
         query: Query,
-        location: Location,
+        references: list[Match],
+        is_recognised: bool,
         motion: Motion,
         moment: Moment,
         camera: Camera | None,
         withheld: Callable[[Mask], Mask],
     ) -> Inspection:
-        """`withheld` picks out, from what has changed, what is too near the camera to be part of the place."""
-        references, view = location.references, query.view
+        """A route or a pose can settle the place although the view is not recognised. `withheld` picks out, from what
+        has changed, what is too near the camera to be part of the place."""
+        view = query.view
         registrations = [match.registration for match in references]
         with self.stopwatch("compare"):
             comparison = self.engine.compare(registrations)
@@ -112,8 +113,6 @@ class Perception:
             zoom = 1
             if view.detail and (moment.is_lone or motion.at_rest):  # no nearer view of these things is coming
                 comparison, zoom = look_closer(self.engine, comparison, registrations), DETAIL_ZOOM
-            # A route or a pose can settle the place although next to nothing matches.
-            is_recognised = location.best.score > OVERLAP_SCORE / (1 if location.is_presumed else 10)
             unmatched, obstacle = map(
                 agreement.in_cells, agreement.unmatched(agreement.best_of(likenesses), is_recognised)
             )

@@ -142,7 +142,10 @@ def _judge(site: Map, current: Pass, glance: Glance, sight: Sight, update: Updat
         riding = current.lens.suspected(changed, glance.is_photo)
         return riding if glance.is_photo else riding | fleeting(changed, sight.query.view, update.motion)
 
-    inspection = current.perception.inspect(site, sight.query, update.location, update.motion, moment, camera, withheld)
+    is_recognised = current.presumption.is_recognised(update.location)
+    inspection = current.perception.inspect(
+        site, sight.query, references, is_recognised, update.motion, moment, camera, withheld
+    )
     with current.perception.stopwatch("track"):
         changes = current.consult_fleet(current.tracker.update(site, inspection.look))
     accepted, excused = changes.seen_in("accepted"), np.zeros(sight.query.view.shape, bool)

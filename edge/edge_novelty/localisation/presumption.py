@@ -12,7 +12,7 @@ from edge_novelty.localisation.localiser import Location, pose_fit, references_a
 from edge_novelty.localisation.search import Match, Search
 from edge_novelty.map.mapping import Sight
 from edge_novelty.map.site import Map
-from edge_novelty.thresholds import KNOWN_ABOVE, NEW_BELOW, NEW_VIEW_SHIFT, OVERLAP_SCORE, POSE_SIGMA_M
+from edge_novelty.thresholds import KNOWN_ABOVE, NEW_BELOW, NEW_VIEW_SHIFT, OVERLAP_SCORE, POSE_SIGMA_M, RETURN_SHARE
 from novelty_models.geometry.registration import Registration
 from novelty_models.runtime import Runtime
 from novelty_models.views import View
@@ -35,16 +35,24 @@ class Presumption:
         self._keyframe: int | None = None  # where the last look was
         self._was_presumed = self._was_at_rest = False
         self._obstacle: View | None = None  # the last blocked view that was recognised all the same
+        self._clear_score = 0.0  # of the last look that was at a known place, and not blocked
         self.was_blocked = False
 
     @property
     def was_known(self) -> bool:
         return self._keyframe is not None
 
+    def is_recognised(self, location: Location) -> bool:
+        """By its looks. Night lowers the score of a whole pass, but only an obstacle lowers it at once."""
+        least = np.clip(RETURN_SHARE * self._clear_score, OVERLAP_SCORE / 10, OVERLAP_SCORE)
+        return bool(location.best.score > (OVERLAP_SCORE if location.is_presumed else least))
+
     def note(self, location: Location, sight: Sight, is_blocked: bool) -> None:
         """What became of this look."""
         self._keyframe = location.best.id if location.outcome == "known" else None
         self._was_presumed, self._was_at_rest, self.was_blocked = location.is_presumed, sight.at_rest, is_blocked
+        if self.was_known and not is_blocked:
+            self._clear_score = location.best.score
         if not (is_blocked and location.is_presumed):
             self._obstacle = sight.query.view if is_blocked else None
 
