@@ -183,7 +183,7 @@ def test_weather_is_no_finding_and_hides_none(still, kind):
 
 
 def test_a_small_white_thing_that_stays_is_no_flake(still):
-    frame = cv2.circle(shot(), (160, 205), 10, (250, 250, 250), -1)
+    frame = cv2.rectangle(shot(), (151, 196), (169, 214), (250, 250, 250), -1)
     assert news(video(still, [shot()] * 2 + [frame] * 6)) == [("f1", "new")]
 
 

@@ -32,6 +32,7 @@ class MovementFeatures(NamedTuple):
     outwards: float
     downwards: float
     growth: float
+    excess: float  # of how far it is from there over `travel`, as a log
     step: float  # against the latest
 
 
@@ -63,5 +64,6 @@ def movement_features(finding: Finding, box: Box, footprints: tuple[Footprint, .
         outwards=math.asinh(2 * outwards / unit),
         downwards=math.asinh(2 * (box[3] - then[3]) / unit),
         growth=math.log((box[3] - box[1]) / (then[3] - then[1])),
+        excess=math.log((math.dist(boxes.centre(box), boxes.centre(then)) + 0.02) / (oldest.travel + 0.02)),
         step=math.sqrt(math.dist(boxes.centre(box), boxes.centre(latest.box)) / unit),
     )

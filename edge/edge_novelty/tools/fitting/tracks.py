@@ -10,7 +10,7 @@ import numpy as np
 
 from edge_novelty.judges import Judges
 from edge_novelty.map.site import Map
-from edge_novelty.tools.evaluation.sites import FIRST_MOVER, Site
+from edge_novelty.tools.evaluation.sites import FIRST_CART, FIRST_MOVER, Site
 from edge_novelty.tools.evaluation.whole_patrols import PatrolScore
 from edge_novelty.tools.fitting.networks import Examples
 from edge_novelty.tools.fitting.replay import Laps, apply_changes
@@ -23,6 +23,7 @@ from novelty_models.kinds import KINDS
 from novelty_streams.messages import Message
 
 _IMPOSTOR_EVERY = 8
+_CART_WEIGHT = 2.0  # they are few, and only their motion gives them away
 _STANDING_WEIGHT = 0.2  # a site's standing people are in view for far longer than its passers-by
 _LOOKS = "likeness", "latest_likeness", "pooled_likeness", "colour_distance", "lightness_distance"
 
@@ -132,7 +133,10 @@ def track_examples(site: Site, laps: Laps, judges: Judges, with_poses: bool) -> 
         for name, detection in changes.seen.items():
             moves = changes.movements.get(changes.opened.get(name, name))
             if moves and (thing := site.subject(lap, frame, detection.change, detection.box)):
-                movement.add(moves, thing >= FIRST_MOVER, _STANDING_WEIGHT if thing in site.standing_people else 1)
+                weight = (
+                    _CART_WEIGHT if thing >= FIRST_CART else _STANDING_WEIGHT if thing in site.standing_people else 1
+                )
+                movement.add(moves, thing >= FIRST_MOVER, weight)
         for name, candidate in changes.opened.items():
             votes[name] = votes[candidate]
         for name, detection in changes.seen.items():
