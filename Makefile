@@ -27,5 +27,5 @@ $(VENV)/.run: pyproject.toml | $(VENV)/bin/pip
 	touch $@
 
 $(VENV)/.develop: pyproject.toml | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet --no-compile --editable '.[test,lint]'
+	$(VENV)/bin/pip install --quiet --editable '.[test,lint]'
 	touch $@
