@@ -187,6 +187,11 @@ def test_a_small_white_thing_that_stays_is_no_flake(still):
     assert news(video(still, [shot()] * 2 + [frame] * 6)) == [("f1", "new")]
 
 
+def test_the_shadow_of_a_thing_that_went_is_not_taken_for_weather_and_kept(still):
+    events = video(still, [shot("ball")] * 2) + feed(still, [noisy(shot(), at) for at in range(3)], 1e6, 1)
+    assert news(events) == [("f1", "new"), ("f1", "gone")]
+
+
 def test_a_covered_deep_camera_is_too_dark_and_a_faint_thermal_scene_is_not():
     random = np.random.default_rng(0)
     columns = random.normal(0, 2, WIDTH)

@@ -18,7 +18,9 @@ def peaks(grey: Image, widest: int) -> Image:
 def without_specks(now: Image, before: Image) -> Image | None:
     """A still camera's working image with its specks filled in from the one before; None if it has none, or moved."""
     grey, earlier = (cv2.cvtColor(each, cv2.COLOR_BGR2GRAY) for each in (now, before))
-    differs = cv2.absdiff(grey, earlier) > BRIGHTER_LEVELS
+    differs = (
+        np.maximum.reduce(cv2.split(cv2.absdiff(now, before))) > BRIGHTER_LEVELS
+    )  # a thing may differ in hue alone
     if np.count_nonzero(differs) < TOKEN_PX:
         return None
     # Specks only add light. Something thin and dark that was not there before is the scene, moving.
