@@ -187,8 +187,10 @@ def test_a_small_white_thing_that_stays_is_no_flake(still):
     assert news(video(still, [shot()] * 2 + [frame] * 6)) == [("f1", "new")]
 
 
-def test_the_shadow_of_a_thing_that_went_is_not_taken_for_weather_and_kept(still):
-    events = video(still, [shot("ball")] * 2) + feed(still, [noisy(shot(), at) for at in range(3)], 1e6, 1)
+def test_the_shadow_of_a_thing_that_went_is_not_taken_for_weather_and_kept():
+    frames = {0: shot(), 1: shot(), 1.3: shot("ball"), 1.7: shot("ball"), 2.7: shot(), 3.05: shot(), 4: shot()}
+    with Watcher() as watcher:
+        events = [e for at, time_s in enumerate(frames) for e in watcher.process(noisy(frames[time_s], at), time_s)]
     assert news(events) == [("f1", "new"), ("f1", "gone")]
 
 

@@ -243,8 +243,10 @@ class Tracker:
         return self._with_evidence(observed(claim.finding, claim.detection, look, self._tag), evidence, look)
 
     def _is_due(self, candidate: Finding, look: Look) -> bool:
-        """Only a lone photo may report what no second look has seen."""
-        return candidate.belief > OPEN_ABOVE and (candidate.id in self._trails or look.moment.is_lone)
+        """It takes two looks. A lone photo has no second to wait for, and needs only its own half of the evidence."""
+        if look.moment.is_lone:
+            return candidate.belief > OPEN_ABOVE / 2
+        return candidate.belief > OPEN_ABOVE and candidate.id in self._trails
 
     def _is_reportable(self, finding: Finding) -> bool:
         """Whoever passed by when the place was taught is not missing from it."""
@@ -264,7 +266,9 @@ class Tracker:
             now = -abs(now)
         movement = before.movement + TREND_RATE * (now - before.movement) if before else now
         footprints = *footprints, Footprint(box, was_cut=clearance(box) <= 0)
-        return replace(finding, moving=movement > 0), Trail(detection, box, 0, footprints, movement)
+        # A last glimpse, cut by the side of the view, can make a thing that stood all along seem to move.
+        is_sustained = finding.kind == "person" or (before is not None and before.movement > 0)
+        return replace(finding, moving=movement > 0 and is_sustained), Trail(detection, box, 0, footprints, movement)
 
     def _see(self, site: Map, claim: _Claim, look: Look, changes: Changes) -> None:
         finding, trail = self._with_movement(self._after(claim, look), claim.detection, changes)
